@@ -1,0 +1,51 @@
+"""Remove background music from audio and video, and keep everything else."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bgmsep.errors import BankError, BgmsepError, DeviceError, InputError, MediaError
+
+if TYPE_CHECKING:
+    from bgmsep.bank import Bank, Excerpt
+    from bgmsep.dsp.block_filter import BlockLms
+    from bgmsep.dsp.factorisation import nmf
+    from bgmsep.dsp.metrics import sdr, si_sdr
+    from bgmsep.dsp.sample_filters import Lms, Nlms
+    from bgmsep.dsp.stft import Stft
+    from bgmsep.findings import Findings, TrackMatch
+    from bgmsep.separation.arrays import Separation, separate, separate_many
+    from bgmsep.separation.cleaning import Cleaned, clean_file
+    from bgmsep.separation.detection import Detection, detect
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that importing bgmsep costs nothing.
+_HOMES = {
+    "bank": ("Bank", "Excerpt"),
+    "dsp.block_filter": ("BlockLms",),
+    "dsp.factorisation": ("nmf",),
+    "dsp.metrics": ("sdr", "si_sdr"),
+    "dsp.sample_filters": ("Lms", "Nlms"),
+    "dsp.stft": ("Stft",),
+    "findings": ("Findings", "TrackMatch"),
+    "separation.arrays": ("Separation", "separate", "separate_many"),
+    "separation.cleaning": ("Cleaned", "clean_file"),
+    "separation.detection": ("Detection", "detect"),
+}
+
+__all__ = [
+    "Bank", "BankError", "BgmsepError", "BlockLms", "Cleaned", "Detection", "DeviceError", "Excerpt", "Findings",
+    "InputError", "Lms", "MediaError", "Nlms", "Separation", "Stft", "TrackMatch",
+    "clean_file", "detect", "nmf", "sdr", "separate", "separate_many", "si_sdr",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"bgmsep.{module}"), name)
+    raise AttributeError(f"module 'bgmsep' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,187 @@
+"""Music tracks in a bank: storing them, finding them, and reading parts back."""
+
+import hashlib
+import io
+import math
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from bgmsep.bank import fingerprint
+from bgmsep.bank.database import reporting
+from bgmsep.bank.fingerprint import FRAME_S
+from bgmsep.dsp.layout import downmix
+from bgmsep.errors import BankError, InputError
+
+LONGEST_TRACK_S = 3600
+_BLOCK_SAMPLES = 1 << 16  # each is a FLAC file of its own, so that a part is read quickly
+_GAP_FRAMES = 1000  # between tracks in the index, so that votes never mix two
+_SKETCH_LEVELS = (np.arange(-128, 128) * np.abs(np.arange(-128, 128)) / 127**2).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Track:
+    id: int
+    name: str
+    sample_rate: int
+    channels: int
+    samples: int
+
+    @property
+    def duration_s(self) -> float:
+        return self.samples / self.sample_rate
+
+
+class Candidate(NamedTuple):
+    """A track that may be in a clip."""
+
+    track: Track
+    offset_s: float  # the time in the track at the clip's first sample; negative if it starts later
+    speed: float
+    votes: int
+
+
+class Prepared(NamedTuple):
+    """A track's audio, and all that is derived from it."""
+
+    name: str
+    sample_rate: int
+    audio: np.ndarray  # float32 (1 or 2, samples), with a peak of 1
+    sketch: np.ndarray
+    prints: np.ndarray
+
+
+def prepare(name: str, audio: np.ndarray, sample_rate: int) -> Prepared:
+    if audio.shape[1] > LONGEST_TRACK_S * sample_rate:
+        raise InputError(f"the track {name} is over an hour long; split it into its pieces")
+    peak = max(float(audio.max(initial=0)), -float(audio.min(initial=0)))
+    if not math.isfinite(peak):
+        raise InputError(f"the track {name} holds NaN or infinite samples; repair it")
+    audio = (audio if len(audio) <= 2 else downmix(audio)[None]).astype(np.float32) / np.float32(max(peak, 1e-30))
+    sketch = fingerprint.sketch(downmix(audio), sample_rate)
+    return Prepared(name, sample_rate, audio, sketch, fingerprint.fingerprint(sketch, fingerprint.TRACK))
+
+
+def prepare_file(path: Path) -> Prepared:
+    from bgmsep import media
+
+    name = path.name.encode(errors="replace").decode()
+    return prepare(name, *media.read(path, end_s=LONGEST_TRACK_S + 1))
+
+
+class Tracks:
+    """What finding and cancelling need of a set of tracks."""
+
+    tracks: list[Track]
+    is_named = False  # by the user, so worth a slower search
+
+    def find(self, sketch: np.ndarray, most: int = 8) -> list[Candidate]:
+        """Tracks whose fingerprints agree with a clip's sketch, best first. No audio is read."""
+        if not self.tracks:
+            return []
+        index, starts = self._index
+        leads = fingerprint.look_up(index, fingerprint.fingerprint(sketch, fingerprint.CLIP), most)
+        numbers = np.searchsorted(starts, [lead.anchor for lead in leads], side="right") - 1
+        return [
+            Candidate(self.tracks[n], float(lead.frame - starts[n]) * FRAME_S, lead.speed, lead.votes)
+            for n, lead in zip(numbers, leads, strict=True)
+        ]
+
+    def sketch(self, track: Track, start: int, samples: int) -> np.ndarray:
+        """Part of the track's sketch; zeros outside the track."""
+        raise NotImplementedError
+
+    def audio(self, track: Track, start: int, samples: int) -> np.ndarray:
+        """Part of the track as (channels, samples); zeros outside it."""
+        raise NotImplementedError
+
+    def _prints(self) -> Iterator[np.ndarray]:
+        raise NotImplementedError
+
+    @cached_property
+    def _index(self) -> tuple[np.ndarray, np.ndarray]:
+        """Every print, sorted, with the tracks laid end to end; and each track's first frame."""
+        starts = np.cumsum([0, *(int(track.duration_s / FRAME_S) + _GAP_FRAMES for track in self.tracks)])
+        if starts[-1] >= fingerprint.MOST_FRAMES:
+            raise BankError("the bank holds over 6,000 hours of music; split it into several")
+        index = np.concatenate([prints + np.uint64(start) for prints, start in zip(self._prints(), starts, strict=False)])
+        index.sort()
+        return index, starts
+
+
+class OneTrack(Tracks):
+    """The track that the user named, kept in memory as it came."""
+
+    is_named = True
+
+    def __init__(self, prepared: Prepared) -> None:
+        self._prepared = prepared
+        self.tracks = [Track(0, prepared.name, prepared.sample_rate, *prepared.audio.shape)]
+
+    def sketch(self, track: Track, start: int, samples: int) -> np.ndarray:
+        return _window(self._prepared.sketch, start, samples)
+
+    def audio(self, track: Track, start: int, samples: int) -> np.ndarray:
+        return _window(self._prepared.audio, start, samples)
+
+    def _prints(self) -> Iterator[np.ndarray]:
+        yield self._prepared.prints
+
+
+class StoredTracks(Tracks):
+    def __init__(self, connection: sqlite3.Connection, path: Path | None) -> None:
+        self._connection, self._path = connection, path
+        rows = connection.execute("SELECT id, name, sample_rate, channels, samples FROM tracks ORDER BY id")
+        self.tracks = [Track(*row) for row in rows]
+
+    def sketch(self, track: Track, start: int, samples: int) -> np.ndarray:
+        with reporting(self._path), self._connection.blobopen("sketches", "packed", track.id, readonly=True) as blob:
+            packed = blob[max(start, 0) : max(start + samples, 0)]
+        return _window(_SKETCH_LEVELS[np.frombuffer(packed, np.uint8)], min(start, 0), samples)
+
+    def audio(self, track: Track, start: int, samples: int) -> np.ndarray:
+        import soundfile
+
+        first, last = max(start, 0) // _BLOCK_SAMPLES, (min(start + samples, track.samples) - 1) // _BLOCK_SAMPLES
+        query = "SELECT flac FROM blocks WHERE track = ? AND number BETWEEN ? AND ? ORDER BY number"
+        with reporting(self._path, soundfile.SoundFileError):
+            rows = self._connection.execute(query, (track.id, first, last))
+            blocks = [soundfile.read(io.BytesIO(flac), dtype="float32", always_2d=True)[0].T for (flac,) in rows]
+        joined = np.concatenate([np.zeros((track.channels, 0), np.float32), *blocks], axis=1)
+        return _window(joined, start - first * _BLOCK_SAMPLES, samples)
+
+    def _prints(self) -> Iterator[np.ndarray]:
+        with reporting(self._path):
+            for (packed,) in self._connection.execute("SELECT packed FROM prints ORDER BY track"):
+                yield np.frombuffer(packed, "<u8", len(packed) // 8)
+
+
+def store(connection: sqlite3.Connection, track: Prepared) -> None:
+    """Add a track, unless the same audio is there already."""
+    import soundfile
+
+    pcm = np.rint(track.audio.T * 32767).astype("<i2", order="C")
+    row = (track.name, hashlib.sha256(pcm).hexdigest(), track.sample_rate, *track.audio.shape)
+    cursor = connection.execute("INSERT OR IGNORE INTO tracks VALUES (NULL, ?, ?, ?, ?, ?)", row)
+    if not cursor.rowcount:
+        return
+    companded = np.rint(np.sign(track.sketch) * np.sqrt(np.abs(track.sketch).clip(max=1)) * 127 + 128)
+    connection.execute("INSERT INTO sketches VALUES (?, ?)", (cursor.lastrowid, companded.astype(np.uint8).tobytes()))
+    connection.execute("INSERT INTO prints VALUES (?, ?)", (cursor.lastrowid, track.prints.astype("<u8").tobytes()))
+    for number, start in enumerate(range(0, len(pcm), _BLOCK_SAMPLES)):
+        flac = io.BytesIO()
+        # The true rate is in `tracks`; FLAC refuses some.
+        soundfile.write(flac, pcm[start : start + _BLOCK_SAMPLES], 44100, "PCM_16", format="FLAC", compression_level=0.4)
+        connection.execute("INSERT INTO blocks VALUES (?, ?, ?)", (cursor.lastrowid, number, flac.getvalue()))
+
+
+def _window(audio: np.ndarray, start: int, samples: int) -> np.ndarray:
+    out = np.zeros((*audio.shape[:-1], samples), np.float32)
+    part = audio[..., max(start, 0) : max(start + samples, 0)]
+    out[..., max(-start, 0) : max(-start, 0) + part.shape[-1]] = part
+    return out

@@ -1,0 +1,40 @@
+"""Pool the bins of the default STFT into 256 bands, and spread band values back over bins."""
+
+import numpy as np
+
+from bgmsep.dsp.arrays import Array, like, namespace, pad, transpose
+
+# (bands, bins in each). Bins are 10.8 Hz apart at every sample rate, so these runs
+# end near 1, 2, 4, 7, 11 and 22 kHz.
+_RUNS = ((96, 1), (48, 2), (48, 4), (32, 8), (16, 24), (16, 64))
+
+BAND_WIDTHS = np.concatenate([np.full(count, width) for count, width in _RUNS])
+BAND_EDGES = np.concatenate([[0], np.cumsum(BAND_WIDTHS)])
+BANDS = len(BAND_WIDTHS)
+
+
+def pool(cells: Array) -> Array:
+    """Sum (..., bins, frames) into (..., BANDS, frames).
+
+    Bands beyond the last bin are zero, and bins beyond the last band are left out.
+    """
+    xp = namespace(cells)
+    rows, runs, start = transpose(cells), [], 0
+    for count, width in _RUNS:
+        if start >= rows.shape[-1]:
+            break
+        run = rows[..., start : min(start + count * width, rows.shape[-1])]
+        if width > 1:
+            # A product with blocks of ones is much faster than a sum over a short axis.
+            blocks = np.repeat(np.eye(count, dtype=np.float32), width, axis=0)
+            run = run @ xp.astype(like(blocks[: run.shape[-1], :], run), run.dtype, copy=False)
+        runs.append(run)
+        start += count * width
+    pooled = xp.concat(runs, axis=-1)
+    return transpose(pad(pooled, 0, BANDS - pooled.shape[-1]))
+
+
+def spread(bands: Array, bins: int) -> Array:
+    """Give each of `bins` bins its band's value: (..., BANDS, frames) to (..., bins, frames)."""
+    band_of_bin = np.searchsorted(BAND_EDGES[1:-1], np.arange(bins), side="right")
+    return transpose(namespace(bands).take(transpose(bands), like(band_of_bin, bands), axis=-1))

@@ -1,0 +1,39 @@
+"""How close an estimate is to the truth, in decibels. Channels are scored together."""
+
+import math
+
+from bgmsep.dsp.arrays import Array, namespace
+from bgmsep.errors import InputError
+
+
+def sdr(estimate: Array, truth: Array) -> float:
+    """Signal-to-distortion ratio: the truth's energy over the error's. A change of gain counts as error."""
+    estimate, truth = _checked(estimate, truth)
+    return _ratio_db(truth, estimate - truth)
+
+
+def si_sdr(estimate: Array, truth: Array) -> float:
+    """Scale-invariant SDR (Le Roux et al., 2019): the truth is first scaled to fit the estimate."""
+    estimate, truth = _checked(estimate, truth)
+    target = truth * (_dot(estimate, truth) / _dot(truth, truth))
+    return _ratio_db(target, estimate - target)
+
+
+def _checked(estimate: Array, truth: Array) -> tuple[Array, Array]:
+    xp = namespace(truth)
+    if estimate.shape != truth.shape:
+        raise InputError(f"the estimate is shaped {estimate.shape} and the truth {truth.shape}; they must be equal")
+    if not bool(xp.any(truth != 0)):
+        raise InputError("the truth is silent, so there is nothing to score against; give the clean recording")
+    return xp.astype(estimate, xp.float64), xp.astype(truth, xp.float64)
+
+
+def _dot(a: Array, b: Array) -> float:
+    return float(namespace(a).sum(a * b))
+
+
+def _ratio_db(signal: Array, error: Array) -> float:
+    wanted, unwanted = _dot(signal, signal), _dot(error, error)
+    if wanted == 0 or unwanted == 0:
+        return math.inf if wanted else -math.inf
+    return 10 * math.log10(wanted / unwanted)

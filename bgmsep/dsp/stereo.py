@@ -1,0 +1,92 @@
+"""A two-channel Wiener filter, which uses where each sound sits as well as how loud it is.
+
+Event and music each get a spatial covariance per band, learned from the cells that they own
+(the local Gaussian model of Duong, Vincent and Gribonval, 2010). Nothing is assumed about either
+position. Where the two sit alike, the filter is the plain mask.
+"""
+
+from bgmsep.dsp import bands
+from bgmsep.dsp.arrays import TINY, Array, at_least, namespace, pad, power, transpose
+
+_OWNERSHIP = 4  # a cell's weight in a covariance is its share to this power
+_DIFFUSE = 0.005  # of each source is taken to come from everywhere
+_TRUST = 0.3  # in the mask, against one cell's spatial evidence
+_ROUNDS = 2
+
+
+def music_spectrum(spectrum: Array, event_share: Array) -> Array:
+    """The music in (clips, 2, bins, frames), given each band cell's event share (clips, BANDS, frames)."""
+    xp, bins = namespace(spectrum), spectrum.shape[-2]
+    left, right = spectrum[:, 0, ...], spectrum[:, 1, ...]
+    # A 2×2 Hermitian matrix is kept as (top left, bottom right, top right).
+    observed = bands.pool(power(left)), bands.pool(power(right)), bands.pool(left * xp.conj(right))
+    total = observed[0] + observed[1] + TINY
+    share = xp.clip(event_share, 1e-4, 1 - 1e-4)
+    event, music = (_covariance(observed, part**_OWNERSHIP / xp.sqrt(total)) for part in (share, 1 - share))
+    event_parts, projector, metric = _split(event, music)
+    powers = [at_least(a * observed[0] + d * observed[1] + 2 * xp.real(b * xp.conj(observed[2])), 0.0) / total for a, d, b in metric]
+    first, second = _music_gains(share, event_parts, powers)
+
+    common, extra = bands.spread(second, bins), bands.spread(first - second, bins)
+    channels = []
+    for own, (from_left, from_right) in zip((left, right), projector, strict=True):
+        channel = left * bands.spread(from_left, bins)
+        channel += right * bands.spread(from_right, bins)
+        channel *= extra
+        channel += own * common
+        channels.append(transpose(channel))
+    return transpose(xp.stack(channels, axis=1))
+
+
+def _covariance(observed: tuple[Array, Array, Array], weight: Array) -> tuple[Array, Array, Array]:
+    """A weighted mean over time and over neighbouring bands, with a trace of 1."""
+    xp = namespace(weight)
+    sums = [pad(xp.sum(entry * weight, axis=-1, keepdims=True), 1, 1, axis=-2) for entry in observed]
+    a, d, b = (s[:, 1:-1, :] + 0.7 * (s[:, 2:, :] + s[:, :-2, :]) for s in sums)
+    scale = (1 - 2 * _DIFFUSE) / (a + d + 1e-35)
+    return a * scale + _DIFFUSE, d * scale + _DIFFUSE, b * scale
+
+
+def _split(event: tuple[Array, Array, Array], music: tuple[Array, Array, Array]) -> tuple[list[Array], list[list[Array]], list[tuple[Array, Array, Array]]]:
+    """Diagonalise both covariances at once, in closed form.
+
+    Gives the event's part of the variance in each of two directions, the matrix that keeps the
+    first direction, and for each direction the Hermitian form that measures its power.
+    """
+    xp = namespace(event[0])
+    a, d, b = (e + m for e, m in zip(event, music, strict=True))
+    determinant = a * d - power(b)
+    # Whiten by the Cholesky factor [[p, 0], [q, r]] of their sum.
+    p, r = xp.sqrt(a), xp.sqrt(determinant / a)
+    q = xp.conj(b) / p
+    slope = -q / (p * r)  # the inverse factor is [[1/p, 0], [slope, 1/r]]
+    top = event[0] / a
+    corner = (event[0] * xp.conj(slope) + event[2] / r) / p
+    bottom = event[0] * power(slope) + 2 * xp.real(slope * event[2]) / r + event[1] / (r * r)
+    angle = 0.5 * xp.atan2(2 * xp.abs(corner), top - bottom)
+    phase = (xp.conj(corner) + TINY**0.5) / xp.abs(xp.conj(corner) + TINY**0.5)
+    cos, sin = xp.cos(angle) + 0j, xp.sin(angle) * phase
+    spread = xp.sqrt(((top - bottom) / 2) ** 2 + power(corner))
+    parts = [xp.clip((top + bottom) / 2 + sign * spread, 1e-4, 1 - 1e-4) for sign in (1, -1)]
+    rows = [(xp.conj(u) / p + xp.conj(v) * slope, xp.conj(v) / r) for u, v in ((cos, sin), (-xp.conj(sin), cos))]
+    column = p * cos, q * cos + r * sin
+    projector = [[entry * weight for weight in rows[0]] for entry in column]
+    return parts, projector, [(power(x), power(y), xp.conj(x) * y) for x, y in rows]
+
+
+def _music_gains(share: Array, event_parts: list[Array], powers: list[Array]) -> list[Array]:
+    """Refit both variances of every cell to its power in the two directions; then the Wiener gains."""
+    xp = namespace(share)
+    guesses, parts = (share, 1 - share), (event_parts, [1 - part for part in event_parts])
+    event, music = guesses
+    for _ in range(_ROUNDS):
+        inverses = [1 / (event * e + music * m) for e, m in zip(*parts, strict=True)]
+        surprises = [p * inverse * inverse for p, inverse in zip(powers, inverses, strict=True)]
+        event, music = (
+            v * xp.sqrt(
+                (v * (part[0] * surprises[0] + part[1] * surprises[1]) + _TRUST * guess / v)
+                / (v * (part[0] * inverses[0] + part[1] * inverses[1]) + _TRUST)
+            )
+            for v, guess, part in zip((event, music), guesses, parts, strict=True)
+        )
+    return [music * m / (event * e + music * m) for e, m in zip(*parts, strict=True)]

@@ -1,0 +1,88 @@
+"""An exactly invertible short-time Fourier transform, with its window set in seconds."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bgmsep.dsp.arrays import Array, like, namespace, pad, transpose, zeros
+from bgmsep.errors import InputError
+
+WINDOW_S = 4096 / 44100
+
+
+def fast_length(target: float) -> int:
+    """The whole number nearest to `target` with no prime factor above 7."""
+
+    def is_fast(n: int) -> bool:
+        return n > 0 and 210 ** n.bit_length() % n == 0
+
+    below, above = math.floor(target), math.ceil(target)
+    while not (is_fast(below) or is_fast(above)):
+        below, above = below - 1, above + 1
+    return min(filter(is_fast, (below, above)), key=lambda n: abs(n - target))
+
+
+@dataclass(frozen=True)
+class Stft:
+    """Root-Hann frames, each `overlap` hops long; frame `t` is centred on sample `t * hop_samples`.
+
+    The transform is orthonormal per frame: librosa's values divided by `sqrt(window_samples)`.
+    """
+
+    hop_samples: int
+    overlap: int = 2
+
+    def __post_init__(self) -> None:
+        if self.hop_samples < 1 or self.overlap < 2 or self.overlap % 2:
+            raise InputError(f"{self} cannot be inverted; use a hop of 1 or more and an even overlap")
+
+    @classmethod
+    def for_rate(cls, sample_rate: float, *, window_s: float = WINDOW_S, overlap: int = 2) -> "Stft":
+        """A window of about `window_s`, so that a bin means the same frequency at every rate."""
+        return cls(fast_length(window_s * sample_rate / overlap), overlap)
+
+    @property
+    def window_samples(self) -> int:
+        return self.hop_samples * self.overlap
+
+    @property
+    def bins(self) -> int:
+        return self.window_samples // 2 + 1
+
+    @property
+    def window(self) -> np.ndarray:
+        return np.sin(np.arange(self.window_samples) * (np.pi / self.window_samples)).astype(np.float32)
+
+    def frame_count(self, samples: int) -> int:
+        return -(-samples // self.hop_samples) + 1
+
+    def forward(self, audio: Array) -> Array:
+        """Real (..., samples) to complex (..., bins, frames). Each frame is contiguous in memory."""
+        xp = namespace(audio)
+        hop, frames = self.hop_samples, self.frame_count(audio.shape[-1])
+        hops, lead = frames + self.overlap - 1, self.window_samples // 2
+        padded = pad(audio, lead, hops * hop - lead - audio.shape[-1])
+        blocks = xp.reshape(padded, (*audio.shape[:-1], hops, hop))
+        framed = xp.concat([blocks[..., i : i + frames, :] for i in range(self.overlap)], axis=-1)
+        framed *= like(self.window, audio)
+        return transpose(xp.fft.rfft(framed, norm="ortho"))
+
+    def inverse(self, spectrum: Array, samples: int) -> Array:
+        """Complex (..., bins, frames) to real (..., samples), by weighted overlap-add."""
+        xp = namespace(spectrum)
+        hop, frames, lead = self.hop_samples, spectrum.shape[-1], self.window_samples // 2
+        framed = xp.fft.irfft(transpose(spectrum), n=self.window_samples, norm="ortho")
+        framed *= like(self.window, framed)
+        audio = self._overlap_add(framed)[..., lead : lead + samples]
+        if self.overlap == 2:  # the squared windows sum to one everywhere
+            return audio
+        weights = xp.broadcast_to(like(self.window**2, framed), (frames, hop * self.overlap))
+        return audio / self._overlap_add(weights)[lead : lead + samples]
+
+    def _overlap_add(self, framed: Array) -> Array:
+        hop, frames = self.hop_samples, framed.shape[-2]
+        blocks = zeros((*framed.shape[:-2], frames + self.overlap - 1, hop), framed)
+        for i in range(self.overlap):
+            blocks[..., i : i + frames, :] += framed[..., i * hop : (i + 1) * hop]
+        return namespace(framed).reshape(blocks, (*framed.shape[:-2], blocks.shape[-2] * hop))

@@ -1,0 +1,26 @@
+"""Template NMF: the bank's event templates held fixed, and the music fitted from the clip."""
+
+from bgmsep.methods.classes import Choice, choose_templates
+from bgmsep.methods.fitting import Model, Recipe, fit
+from bgmsep.methods.interface import Clips, Estimate, Guide
+from bgmsep.methods.listening import Guess, listen
+from bgmsep.methods.masking import blend, mask_music, no_music, report
+
+# A few free templates take what the bank lacks, so that a wrong class costs little.
+_GUIDED = Recipe(event_templates=6, music_templates=16, apart=6, together=3)
+_PLAIN = Recipe(event_templates=0, music_templates=24, apart=20, together=20)
+_WEIGHT = 0.35
+
+
+def template_nmf(clips: Clips, guide: Guide) -> Estimate:
+    guess = listen(clips, guide)
+    return from_choice(clips, guess, choose_templates(clips, guide, guess)) if guess.playing.any() else no_music(clips)
+
+
+def from_choice(clips: Clips, guess: Guess, choice: Choice) -> Estimate:
+    share = blend(guess, fit_with_bank(clips, guess, choice).event_share, _WEIGHT)
+    return Estimate(mask_music(clips, share, guess.playing), report("template-nmf", clips, guess.playing, choice.findings))
+
+
+def fit_with_bank(clips: Clips, guess: Guess, choice: Choice) -> Model:
+    return fit(clips, guess, _PLAIN if guess.event_share is None else _GUIDED, choice.templates)

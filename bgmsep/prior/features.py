@@ -1,0 +1,43 @@
+"""What the prior sees of a spectrogram: level, and how tone-like and how steady each cell is."""
+
+from bgmsep.dsp import bands
+from bgmsep.dsp.arrays import TINY, Array, namespace, pad, sum_channels, transpose
+
+PLANES = 6
+_FLOOR = 1e-6  # of the mean band power
+_TONE_BINS = 384  # partials above 4 kHz drift too fast for their phase to tell anything
+_ONSET_BINS = 640
+
+
+def describe(spectrum: Array, cell_power: Array, band_power: Array) -> Array:
+    """Input planes (clips, frames, BANDS, PLANES).
+
+    `spectrum` is (clips, channels, bins, frames); its power is summed over channels, then pooled.
+    The planes do not change with gain, and use only products within a channel, so channels in
+    opposite phase do not cancel.
+    """
+    xp = namespace(spectrum)
+    mean_power = xp.mean(band_power, axis=(-2, -1), keepdims=True) + TINY
+    floored = band_power + _FLOOR * mean_power
+    level = 0.25 * xp.log(floored / mean_power)
+    contrast = level - xp.mean(level, axis=-1, keepdims=True)
+    tone_bins, onset_bins = (min(bins, spectrum.shape[-2]) for bins in (_TONE_BINS, _ONSET_BINS + 1))
+    steady, recurring = _tone_cues(spectrum[..., :tone_bins, :])
+    # The phase step from bin to bin says where in the frame the energy lies.
+    timing = sum_channels(spectrum[..., 1:onset_bins, :] * xp.conj(spectrum[..., : onset_bins - 1, :]))
+    tone_power = cell_power[..., :tone_bins, :]
+    cues = (steady * tone_power, recurring * tone_power, xp.real(timing), xp.imag(timing))
+    planes = [level + 1, 2 * contrast, *(xp.clip(bands.pool(cue) / floored, -2.0, 2.0) for cue in cues)]
+    return xp.stack([transpose(plane) for plane in planes], axis=-1)
+
+
+def _tone_cues(spectrum: Array) -> tuple[Array, Array]:
+    """Per cell, in -1..1: its exact frequency holds over three frames; it recurs in the clip."""
+    xp = namespace(spectrum)
+    advance = sum_channels(spectrum[..., 1:] * xp.conj(spectrum[..., :-1]))
+    advance = transpose(pad(transpose(advance), 1, 1, axis=-2))
+    size = xp.abs(advance) + TINY
+    turn = advance * (1 / size)
+    usual = xp.sum(turn * xp.sqrt(size), axis=-1, keepdims=True)
+    agreement = xp.real(turn * xp.conj(usual / (xp.abs(usual) + TINY)))
+    return xp.real(turn[..., 1:] * xp.conj(turn[..., :-1])), 0.5 * (agreement[..., 1:] + agreement[..., :-1])

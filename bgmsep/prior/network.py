@@ -1,0 +1,140 @@
+"""The prior's forward pass, written once for NumPy, CuPy and (in training) torch.
+
+A U-Net of three levels. *Fine* sees 4 bands of one frame, *coarse* 16 bands of two frames, and
+*whole* every band of two frames. Activations are (clips, frames, positions, channels), so that
+every layer is one matrix product.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from bgmsep.dsp.arrays import Array, Namespace
+from bgmsep.dsp.bands import BANDS
+from bgmsep.prior.features import PLANES
+
+_PATCH = 4
+_FINE_POSITIONS = BANDS // _PATCH
+_COARSE_POSITIONS = _FINE_POSITIONS // _PATCH
+_DOWN_DILATIONS, _WHOLE_DILATIONS, _UP_DILATIONS = (1, 2), (1, 3, 9), (1, 4)
+_TIME, _FREQUENCY = 1, 2
+
+
+def weight_shapes(fine: int = 32, coarse: int = 64, whole: int = 128) -> dict[str, tuple[int, ...]]:
+    """Every weight's name and shape, for the given channel counts."""
+    layers = {
+        "stem": (3 * _PATCH * PLANES, fine),
+        "fine.down.out": (3 * fine, fine),
+        "to_coarse": (2 * _PATCH * fine, coarse),
+        "to_whole": (_COARSE_POSITIONS * coarse, whole),
+        "similarity": (whole, 64),
+        "recall.in": (coarse, coarse),
+        "recall.out": (coarse, coarse),
+        "from_whole.out": (whole, _COARSE_POSITIONS * coarse),
+        "from_coarse": (coarse, 2 * _PATCH * fine),
+        "fine.context": (fine, fine),
+        "fine.up": (3 * fine, fine),
+        "mask": (fine, _PATCH),
+        "skip.mask": (fine, _PATCH),
+        "presence": (whole, 1),
+    }
+    for stage, dilations, width in (
+        ("down", _DOWN_DILATIONS, coarse),
+        ("whole", _WHOLE_DILATIONS, whole),
+        ("up", _UP_DILATIONS, coarse),
+    ):
+        for block in range(len(dilations)):
+            layers[f"{stage}{block}.in"] = (3 * width, width)
+            layers[f"{stage}{block}.context"] = (width, width)
+            layers[f"{stage}{block}.out"] = (width if stage == "whole" else 3 * width, width)
+    positions = {"stem": _FINE_POSITIONS, "fine.up": _FINE_POSITIONS, "to_coarse": _COARSE_POSITIONS}
+    biases = {f"{name}.bias": (positions.get(name, 1), outputs) for name, (_, outputs) in layers.items()}
+    return {**layers, **biases}
+
+
+@dataclass(frozen=True)
+class Network:
+    weights: Mapping[str, Array]
+    xp: Namespace
+
+    def __call__(self, planes: Array) -> tuple[Array, Array]:
+        """Logits of each cell's event share (clips, frames, BANDS), and of music playing (clips, frames / 2).
+
+        `planes` is (clips, frames, BANDS, PLANES), with an even number of frames.
+        """
+        xp = self.xp
+        clips, frames = planes.shape[:2]
+        pairs = frames // 2
+
+        fine = self._convolve("stem", xp.reshape(planes, (clips, frames, _FINE_POSITIONS, -1)), _TIME)
+        fine = fine + self._convolve("fine.down.out", self._relu(fine), _FREQUENCY)
+
+        patches = xp.reshape(self._relu(fine), (clips, pairs, 2, _COARSE_POSITIONS, -1))
+        coarse = self._dense("to_coarse", xp.concat([patches[:, :, 0, ...], patches[:, :, 1, ...]], axis=-1))
+        coarse = self._blocks("down", coarse, _DOWN_DILATIONS)
+
+        whole = self._dense("to_whole", xp.reshape(self._normalise(coarse), (clips, pairs, 1, -1)))
+        whole = self._normalise(self._blocks("whole", whole, _WHOLE_DILATIONS))
+
+        coarse = coarse + xp.reshape(self._dense("from_whole.out", whole), coarse.shape)
+        coarse = self._blocks("up", coarse + self._recall(coarse, whole), _UP_DILATIONS)
+
+        patches = self._dense("from_coarse", self._normalise(coarse))
+        half = patches.shape[-1] // 2
+        fine = fine + xp.reshape(xp.stack([patches[..., :half], patches[..., half:]], axis=2), fine.shape)
+        active = self._relu(fine)
+        last = self._convolve("fine.up", active, _TIME, context=self._context("fine.context", active))
+        logits = self._dense("mask", self._relu(last)) + self._dense("skip.mask", active)
+        return xp.reshape(logits, (clips, frames, BANDS)), self._dense("presence", whole)[..., 0, 0]
+
+    def _blocks(self, stage: str, x: Array, dilations: tuple[int, ...]) -> Array:
+        """Residual blocks: a dilated convolution over time plus the clip's mean, then one over frequency."""
+        for block, dilation in enumerate(dilations):
+            name, normal = f"{stage}{block}", self._normalise(x)
+            context = self._context(f"{name}.context", normal)
+            hidden = self._relu(self._convolve(f"{name}.in", normal, _TIME, dilation, context))
+            x = x + (self._dense(f"{name}.out", hidden) if stage == "whole" else self._convolve(f"{name}.out", hidden, _FREQUENCY))
+        return x
+
+    def _recall(self, coarse: Array, whole: Array) -> Array:
+        """Attention over time: each frame reads the frames that sound alike, since music repeats."""
+        xp = self.xp
+        both = self._dense("similarity", whole)[:, :, 0, :]
+        scores = both[..., :32] @ both[..., 32:].mT
+        attention = xp.exp(8 * xp.tanh(scores / 48))  # bounded, so no maximum need be subtracted
+        attention = attention / xp.sum(attention, axis=-1, keepdims=True)
+        values = self._relu(self._dense("recall.in", self._normalise(coarse)))
+        recalled = attention @ xp.reshape(values, (*values.shape[:2], -1))
+        return self._dense("recall.out", xp.reshape(recalled, values.shape))
+
+    def _context(self, name: str, x: Array) -> Array:
+        return self._dense(name, self.xp.mean(x, axis=_TIME, keepdims=True))
+
+    def _dense(self, name: str, x: Array) -> Array:
+        out = self._product(x, self.weights[name])
+        out += self.weights[f"{name}.bias"]
+        return out
+
+    def _convolve(self, name: str, x: Array, axis: int, dilation: int = 1, context: Array | None = None) -> Array:
+        out, bias = self._three_taps(x, self.weights[name], axis, dilation), self.weights[f"{name}.bias"]
+        out += bias if context is None else bias + context
+        return out
+
+    def _product(self, x: Array, matrix: Array) -> Array:
+        return self.xp.reshape(self.xp.reshape(x, (-1, x.shape[-1])) @ matrix, (*x.shape[:-1], -1))
+
+    def _three_taps(self, x: Array, kernel: Array, axis: int, dilation: int) -> Array:
+        """Convolve along `axis` with a (3 * inputs, outputs) kernel, reading zeros past the ends."""
+        inputs, lead = x.shape[-1], (slice(None),) * axis
+        before, here, after = (self._product(x, kernel[i * inputs : (i + 1) * inputs, :]) for i in range(3))
+        if dilation < x.shape[axis]:
+            early, late = (*lead, slice(None, -dilation), ...), (*lead, slice(dilation, None), ...)
+            here[late] += before[early]
+            here[early] += after[late]
+        return here
+
+    def _normalise(self, x: Array) -> Array:
+        return x * (self.xp.mean(x * x, axis=-1, keepdims=True) + 1e-3) ** -0.5
+
+    def _relu(self, x: Array) -> Array:
+        return self.xp.clip(x, 0.0, math.inf)

@@ -1,0 +1,1 @@
+"""The one pipeline behind `separate()`, `clean_file()` and `detect()`."""

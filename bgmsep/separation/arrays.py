@@ -1,0 +1,104 @@
+"""Separate audio that is already in memory."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from bgmsep.devices import rewrap, unwrap
+from bgmsep.dsp.arrays import Array, namespace
+from bgmsep.dsp.layout import as_channels
+from bgmsep.errors import InputError
+from bgmsep.files import PathLike
+from bgmsep.findings import Findings, Span
+from bgmsep.separation.chunks import cut, join
+from bgmsep.separation.pipeline import Recording, Reference, Separator
+
+if TYPE_CHECKING:
+    from bgmsep.bank import Bank
+
+
+@dataclass(frozen=True)
+class Separation:
+    """`foreground` and `music` are shaped like the audio and sum to it."""
+
+    foreground: Array
+    music: Array
+    findings: Findings
+
+
+def separate(
+    audio: Array,
+    sample_rate: int,
+    method: str = "auto",
+    *,
+    events: Sequence[Span] | None = None,
+    bank: "Bank | PathLike | None" = None,
+    label: str | None = None,
+    reference: Reference | None = None,
+    strength: float = 1.0,
+    prior: bool | PathLike = True,
+    device: str = "auto",
+) -> Separation:
+    """Split audio into its background music and everything else.
+
+    Args:
+        audio: (samples,) or (channels, samples), as NumPy, CuPy or torch; the same kind comes back.
+            Integers are read at their full scale and come back as float32 at ±1.
+        sample_rate: In Hz.
+        method: "auto", "self-nmf", "template-nmf", "lms", or a plugin's name.
+        events: [(start_s, end_s), ...] where the wanted sound is, if known.
+        bank: Event templates and music tracks, as a `Bank` or its path.
+        label: The event's class in the bank, if known.
+        reference: The music track, if at hand: a path or (array, sample_rate).
+        strength: The share of the music to remove; 0 leaves the audio alone.
+        prior: False runs the plain method; a path uses weights from `bgmsep train`.
+        device: "auto", "cpu" or "cuda".
+    """
+    (result,) = separate_many(
+        [audio], sample_rate, method,
+        events=[events], bank=bank, label=label, reference=reference, strength=strength, prior=prior, device=device,
+    )  # fmt: skip
+    return result
+
+
+def separate_many(
+    clips: Iterable[Array],
+    sample_rate: int,
+    method: str = "auto",
+    *,
+    events: Sequence[Sequence[Span] | None] | None = None,
+    bank: "Bank | PathLike | None" = None,
+    label: str | Sequence[str | None] | None = None,
+    reference: Reference | None = None,
+    strength: float = 1.0,
+    prior: bool | PathLike = True,
+    device: str = "auto",
+) -> list[Separation]:
+    """`separate` for clips of any lengths, batched on a GPU.
+
+    `events` has one entry for each clip, and `label` is one class for all or one for each.
+    """
+    separator = Separator(method, bank=bank, reference=reference, strength=strength, prior=prior, device=device)
+    originals = list(clips)
+    boundaries = [None] * len(originals) if events is None else list(events)
+    labels = [label] * len(originals) if label is None or isinstance(label, str) else list(label)
+    if not len(originals) == len(boundaries) == len(labels):
+        raise InputError(f"events and label need one entry for each of the {len(originals)} clips; use None for unknown")
+    arrays = [unwrap(clip) for clip in originals]
+    audios = [as_channels(array) for array in arrays]
+    recordings = [Recording(sample_rate, spans) for spans in boundaries]
+    pieces: dict[int, list[tuple[Array, Array]]] = {id(recording): [] for recording in recordings}
+    for recording, audio in zip(recordings, audios, strict=True):
+        recording.check_events(audio.shape[-1] / recording.sample_rate)
+    for name in dict.fromkeys(labels):
+        chosen = [(r, audio) for r, audio, given in zip(recordings, audios, labels, strict=True) if given == name]
+        work = ((r, chunk) for r, audio in chosen for chunk in cut([audio], r.sample_rate))
+        for recording, foreground, music in separator.run(work, name):
+            pieces[id(recording)].append((foreground, music))
+
+    results = []
+    for original, array, audio, recording in zip(originals, arrays, audios, recordings, strict=True):
+        stems = zip(*pieces.pop(id(recording)) or [(audio, audio)], strict=True)
+        foreground, music = (rewrap(namespace(audio).reshape(join(stem), array.shape), original) for stem in stems)
+        results.append(Separation(foreground, music, recording.findings()))
+    return results

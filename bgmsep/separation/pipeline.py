@@ -1,0 +1,197 @@
+"""Run a method over chunks of audio: check, scale, batch, and put the results back together."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from bgmsep.devices import choose_device, device_of, move_to, unwrap
+from bgmsep.dsp.arrays import Array, namespace, to_numpy
+from bgmsep.dsp.layout import as_channels
+from bgmsep.errors import InputError
+from bgmsep.files import PathLike
+from bgmsep.findings import Findings, Span
+from bgmsep.methods import Clips, Guide, load_method
+from bgmsep.prior import Prior
+from bgmsep.separation.chunks import Chunk, Crossfader, cut
+
+if TYPE_CHECKING:
+    from bgmsep.bank import Bank
+    from bgmsep.bank.tracks import Tracks
+
+Reference: TypeAlias = PathLike | tuple[Array, int]
+
+RATES = range(4_000, 384_001)
+_GPU_BATCH_SAMPLES = 1 << 25  # on a CPU one chunk at a time is fastest, as it stays in the cache
+
+
+@dataclass
+class Recording:
+    """One recording on its way through: its boundaries, and what has been found so far."""
+
+    sample_rate: int
+    events: Sequence[Span] | None = None
+    start_s: float = 0.0  # where the first sample lies on the timeline of `events`
+    _fader: Crossfader = field(default_factory=Crossfader)
+    _parts: list[Findings] = field(default_factory=list)
+    _energy: float = 0.0
+    _music_energy: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.sample_rate, self.events = _checked_rate(self.sample_rate), _checked_events(self.events)
+
+    def check_events(self, duration_s: float) -> None:
+        """Refuse boundaries that all lie past the end, as milliseconds or sample numbers would."""
+        if self.events and 0 < duration_s <= min(self.events)[0]:
+            raise InputError(f"every event starts after the sound ends at {duration_s:.2f} s; give boundaries in seconds")
+
+    def time_of(self, sample: int) -> float:
+        return self.start_s + sample / self.sample_rate
+
+    def events_in(self, chunk: Chunk) -> list[Span] | None:
+        start_s = self.time_of(chunk.start)
+        return None if self.events is None else [(on - start_s, off - start_s) for on, off in self.events]
+
+    def accept(self, chunk: Chunk, music: Array, findings: Findings) -> tuple[Array, Array]:
+        """Take the next chunk's result, and give the audio and music that are final."""
+        self._parts.append(findings.shifted(self.time_of(chunk.start)))
+        audio, music = self._fader.push(chunk, music)
+        self._energy += _energy(audio)
+        self._music_energy += _energy(music)
+        return audio, music
+
+    def findings(self) -> Findings:
+        share = self._music_energy / self._energy if 0 < self._energy < math.inf else 0.0
+        return replace(Findings.merge(self._parts), music_share=round(min(share, 1.0), 4))
+
+
+class Separator:
+    """A method with its settings, ready for any number of recordings. The options are those of `separate`."""
+
+    def __init__(
+        self,
+        method: str = "auto",
+        *,
+        bank: "Bank | PathLike | None" = None,
+        reference: Reference | None = None,
+        strength: float = 1.0,
+        prior: bool | PathLike = True,
+        device: str = "auto",
+    ) -> None:
+        if not isinstance(strength, Real) or not 0 <= strength <= 1:
+            raise InputError(f"a strength of {strength!r} is out of range; use 0 (leave alone) to 1 (remove all)")
+        self.method_name, self.method, self.strength = method, load_method(method), float(strength)
+        self.device = choose_device(device)
+        self.guide = Guide(Prior.load(prior) if not isinstance(prior, bool) else Prior.shipped() if prior else None)
+        if bank is not None:
+            from bgmsep.bank import Bank
+
+            self.guide = replace(self.guide, bank=bank if isinstance(bank, Bank) else Bank.load(bank))
+        if reference is not None:
+            self.guide = replace(self.guide, reference=_load_reference(reference))
+        _keep_freed_memory()
+
+    def stream(self, blocks: Iterable[Array], recording: Recording, label: str | None = None) -> Iterator[tuple[Array, Array]]:
+        """Successive (foreground, music) blocks, in memory that does not grow with the recording."""
+        work = ((recording, chunk) for chunk in cut(blocks, recording.sample_rate))
+        return ((foreground, music) for _, foreground, music in self.run(work, label))
+
+    def run(self, work: Iterable[tuple[Recording, Chunk]], label: str | None) -> Iterator[tuple[Recording, Array, Array]]:
+        """Separate chunks of recordings at one rate; yields each chunk's final foreground and music, in order."""
+        guide = replace(self.guide, label=label)
+        for batch in self._batches(work):
+            by_shape, results = defaultdict(list), {}
+            for index, (_, chunk) in enumerate(batch):
+                by_shape[chunk.audio.shape].append(index)
+            for indices in by_shape.values():
+                results.update(zip(indices, self._estimate([batch[i] for i in indices], guide), strict=True))
+            for index, (recording, chunk) in enumerate(batch):
+                audio, music = recording.accept(chunk, *results.pop(index))
+                music = music if self.strength == 1 else music * self.strength
+                yield recording, audio - music, music
+
+    def _batches(self, work: Iterable[tuple[Recording, Chunk]]) -> Iterator[list[tuple[Recording, Chunk]]]:
+        batch, samples = [], 0
+        for recording, chunk in work:
+            batch.append((recording, chunk))
+            samples += math.prod(chunk.audio.shape)
+            if self.device == "cpu" or samples >= _GPU_BATCH_SAMPLES:
+                yield batch
+                batch, samples = [], 0
+        if batch:
+            yield batch
+
+    def _estimate(self, batch: list[tuple[Recording, Chunk]], guide: Guide) -> Iterator[tuple[Array, Findings]]:
+        """Each chunk's music, in the chunk's own scale, type and device."""
+        (recording, first), xp = batch[0], namespace(batch[0][1].audio)
+        audio = move_to(xp.stack([chunk.audio for _, chunk in batch]), self.device)
+        xp = namespace(audio)
+        peaks = xp.maximum(xp.max(audio, axis=(1, 2), keepdims=True), -xp.min(audio, axis=(1, 2), keepdims=True))
+        for index in np.flatnonzero(~np.isfinite(to_numpy(peaks))):
+            raise _non_finite(*batch[index])
+        # A power of two loses nothing, and keeps very quiet and very loud audio inside float32's range.
+        scales = 2 ** xp.ceil(xp.log2(xp.clip(peaks, 1e-36, 1e36)))
+        audio /= scales
+        clips = Clips(xp.astype(audio, xp.float32, copy=False), recording.sample_rate, [r.events_in(c) for r, c in batch])
+        estimate = self.method(clips, guide)
+        music = move_to(estimate.music * scales, device_of(first.audio))
+        return ((music[i, ...], findings) for i, findings in enumerate(estimate.findings))
+
+
+def _load_reference(reference: Reference) -> "Tracks":
+    from bgmsep.bank import tracks
+
+    if isinstance(reference, str | os.PathLike):
+        return tracks.OneTrack(tracks.prepare_file(Path(reference)))
+    if not isinstance(reference, tuple | list) or len(reference) != 2 or not isinstance(reference[1], Real):
+        raise InputError("the reference lacks its sample rate; give a path or (array, sample_rate)")
+    audio = to_numpy(as_channels(unwrap(reference[0])))
+    return tracks.OneTrack(tracks.prepare("reference", audio, _checked_rate(reference[1])))
+
+
+def _checked_rate(sample_rate: int) -> int:
+    if not isinstance(sample_rate, Real) or sample_rate not in RATES:
+        raise InputError(f"a sample rate of {sample_rate!r} Hz is not usable; give one from 4000 to 384000")
+    return int(sample_rate)
+
+
+def _energy(audio: Array) -> float:
+    with np.errstate(over="ignore"):
+        return float(namespace(audio).sum(namespace(audio).vecdot(audio, audio)))
+
+
+def _non_finite(recording: Recording, chunk: Chunk) -> InputError:
+    sample, channel = np.argwhere(~np.isfinite(to_numpy(chunk.audio)).T)[0]
+    at = chunk.start + int(sample)
+    return InputError(
+        f"sample {at} ({recording.time_of(at):.3f} s) of channel {channel + 1} is NaN or infinite; repair the audio first"
+    )
+
+
+def _checked_events(events: Sequence[Span] | None) -> list[Span] | None:
+    if events is None:
+        return None
+    try:
+        spans = [(float(start), float(end)) for start, end in events]
+    except (TypeError, ValueError) as error:
+        raise InputError(f"events={events!r} is not a list of pairs; write [(start_s, end_s), ...]") from error
+    for start, end in spans:
+        if not 0 <= start < end:
+            raise InputError(f"the event {start:g}:{end:g} is empty or negative; give its start, then its end, in seconds")
+    return spans or None
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Halve the time on Linux, where the allocator hands each spectrogram back to the system.
+
+    Once glibc has seen one large block freed, it keeps blocks up to that size for reuse.
+    """
+    np.empty(31 << 20, np.uint8)

@@ -1,0 +1,120 @@
+"""Check a candidate track against a clip's waveform, and find its exact offset and speed.
+
+Only the phase of the cross-spectrum is used (as in GCC-PHAT), so equalisation and ducking do not
+matter, and a loud event spoils no more than the cells it covers.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import soxr
+
+from bgmsep.bank.fingerprint import SKETCH_RATE
+from bgmsep.bank.tracks import Candidate, Track, Tracks
+from bgmsep.dsp.smoothing import moving_mean
+from bgmsep.dsp.stft import Stft
+
+STFT = Stft(384)
+FRAME_S = STFT.hop_samples / SKETCH_RATE
+_BINS = np.arange(4, 324)  # 40 Hz to 3.4 kHz
+_TURN = (np.pi * _BINS).astype(np.float32)  # each bin's phase advance over one hop
+_DRIFTS = np.arange(-280, 281) * 25e-6  # the errors of speed that fingerprints leave
+_UNCHANGED = 0.004  # a speed this near 1 is first tried as exactly 1
+_OVERSAMPLING = 8
+
+
+@dataclass(frozen=True)
+class Alignment:
+    track: Track
+    offset_s: float  # the time in the track at the clip's first sample
+    speed: float
+    sharpness: float  # of the correlation's peak, in standard deviations
+    agreement: np.ndarray  # (frames,): 1 where the phases agree in every bin, near 0 by chance
+
+
+class Aligner:
+    def __init__(self, sketch: np.ndarray, tracks: Tracks) -> None:
+        self._samples, self._tracks, self._sketch = len(sketch), tracks, sketch
+        self._phases = _phases(sketch)
+
+    def check(self, candidate: Candidate) -> Alignment:
+        speed = 1.0 if abs(candidate.speed - 1) < _UNCHANGED else candidate.speed
+        offset_s = candidate.offset_s + (candidate.speed - speed) * self._samples / SKETCH_RATE / 2
+        return self._align(candidate.track, offset_s, speed, search=True)
+
+    def polish(self, alignment: Alignment) -> Alignment:
+        """A second look, with the frames now lined up."""
+        return self._align(alignment.track, alignment.offset_s, alignment.speed, search=False)
+
+    def scan(self, track: Track) -> Candidate:
+        """The best offset at the track's own speed, by correlating with all of it. Needs no fingerprint."""
+        size = 1 << (4 * self._samples).bit_length()
+        clip, best = np.fft.rfft(self._sketch, size).conj(), (0.0, 0)
+        for start in range(-self._samples, round(track.duration_s * SKETCH_RATE), size - self._samples):
+            cross = np.fft.rfft(self._tracks.sketch(track, start, size)) * clip
+            correlation = np.abs(np.fft.irfft(cross / (np.abs(cross) + 1e-12))[: size - self._samples])
+            best = max(best, (float(correlation.max()), start + int(correlation.argmax())))
+        return Candidate(track, best[1] / SKETCH_RATE, 1.0, 0)
+
+    def _align(self, track: Track, offset_s: float, speed: float, *, search: bool) -> Alignment:
+        start = round(offset_s * SKETCH_RATE)
+        part = self._tracks.sketch(track, start, int(self._samples * speed) + 64)
+        part = part if speed == 1 else soxr.resample(part, SKETCH_RATE * speed, SKETCH_RATE, "MQ")
+        cross = self._phases * _phases(part[: self._samples]).conj()  # (frames, bins)
+        hops = np.arange(len(cross), dtype=np.float32)[:, None]
+        drift = _search_drift(cross) if search else 0.0
+        steady = cross * _phasor(-drift * hops * _TURN)
+        lead, _ = _peak(steady)
+        steady *= _phasor(-lead / STFT.hop_samples * _TURN)
+        agreeing = steady * _response(steady).conj()
+        nudge = _drift_step(agreeing, hops)
+        steady *= _phasor(-nudge * hops * _TURN)
+        more_lead, sharpness = _peak(steady)
+        offset_s = (start + (lead + more_lead) * speed) / SKETCH_RATE
+        return Alignment(track, offset_s, speed * (1 + drift + nudge), sharpness, agreeing.real.mean(1))
+
+
+def _phases(sketch: np.ndarray) -> np.ndarray:
+    """Unit phasors (frames, bins), fading to zero where there is next to no sound."""
+    spectrum = STFT.forward(sketch).T[:, _BINS[0] : _BINS[-1] + 1]
+    magnitude = np.abs(spectrum)
+    return spectrum * (1 / (magnitude + (0.03 * magnitude.mean() + 1e-20)))
+
+
+def _phasor(angle: np.ndarray) -> np.ndarray:
+    out = np.empty(angle.shape, np.complex64)
+    out.real, out.imag = np.cos(angle), np.sin(angle)
+    return out
+
+
+def _search_drift(cross: np.ndarray) -> float:
+    """A wrong speed turns each bin's phase at a rate proportional to its frequency: find that slope."""
+    size, bins = max(512, 2 * len(cross)), 200
+    rates = np.abs(np.fft.fft(cross[:, :bins].T, size, norm="ortho")) ** 2
+    rates /= rates.mean(1, keepdims=True) + 1e-20
+    lines = np.rint(_DRIFTS[:, None] * (_BINS[:bins] * size / 2)).astype(np.int64) % size
+    return float(_DRIFTS[rates.ravel()[lines + size * np.arange(bins)].sum(1).argmax()])
+
+
+def _peak(cross: np.ndarray) -> tuple[float, float]:
+    """How many samples the clip is ahead, and how far the correlation's peak stands out."""
+    size = STFT.window_samples * _OVERSAMPLING
+    # The envelope ignores a constant phase shift, such as inverted polarity.
+    envelope = np.abs(np.fft.ifft(cross.sum(0).conj(), size))
+    best = int(envelope.argmax())
+    lead = ((best + size // 2) % size - size // 2) / _OVERSAMPLING
+    return lead, float(envelope[best] / (np.median(envelope) + 1e-20))
+
+
+def _response(cross: np.ndarray) -> np.ndarray:
+    """The phase that equalisation adds to each bin, judged mostly from its neighbours."""
+    smooth = np.convolve(cross.sum(0), np.hanning(33).astype(np.float32), "same")
+    return smooth / (np.abs(smooth) + 1e-20)
+
+
+def _drift_step(agreeing: np.ndarray, hops: np.ndarray) -> float:
+    """One Newton step on the speed, about the middle of the frames that agree."""
+    trust = moving_mean(agreeing.real.mean(1), 5).clip(0)
+    time = hops[:, 0] - (trust @ hops[:, 0]) / (trust.sum() + 1e-20)
+    curvature = (trust * time**2) @ agreeing.real @ _TURN**2
+    return float(np.clip((trust * time) @ agreeing.imag @ _TURN / curvature, -1e-4, 1e-4)) if curvature > 0 else 0.0
