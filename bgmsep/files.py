@@ -1,8 +1,8 @@
 """Writing files without ever leaving half of one, or replacing one by accident."""
 
 import hashlib
+import itertools
 import os
-import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +18,7 @@ DRAFT_PATTERN = ".bgmsep-*.part"
 def draft_beside(path: Path) -> Path:
     """A new hidden name in the folder of `path`, from which a rename is atomic."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(DRAFT_PATTERN.replace("*", secrets.token_hex(8)))
+    return path.with_name(DRAFT_PATTERN.replace("*", os.urandom(8).hex()))
 
 
 @contextmanager
@@ -30,7 +30,9 @@ def writing(path: Path, *drafts: Path) -> Iterator[None]:
         for draft in drafts:
             draft.unlink(missing_ok=True)
         if isinstance(error, OSError):
-            raise MediaError(f"cannot write {path}: {error.strerror or error}; check the folder and its disk") from error
+            raise MediaError(
+                f"cannot write {path}: {error.strerror or error}; check the folder and its disk"
+            ) from error
         raise
 
 
@@ -57,6 +59,12 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path] = (), *, overw
             raise MediaError(f"{output} is also an input, and inputs are never replaced; choose another output")
         if output.exists() and not overwrite:
             raise MediaError(f"{output} exists; choose another name, or pass --overwrite")
+
+
+def unused_name(path: Path) -> Path:
+    """`path`, or the first of `path-2`, `path-3`, ... that does not exist."""
+    names = (path.with_name(f"{path.name}-{number}") for number in itertools.count(2))
+    return next(name for name in itertools.chain([path], names) if not name.exists())
 
 
 def digest(path: Path) -> str:

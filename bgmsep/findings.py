@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 Span: TypeAlias = tuple[float, float]  # (start_s, end_s)
 
@@ -43,6 +43,18 @@ class Findings:
         if len(self.tracks) > 3:
             parts.append(f"{len(self.tracks) - 3} more stretches of known tracks")
         return "; ".join([*parts, *self.notes])
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Findings":
+        """The inverse of `dataclasses.asdict`, after a trip through JSON."""
+        return cls(
+            tuple(fields["methods"]),
+            tuple(map(tuple, fields["music_spans"])),
+            fields["music_share"],
+            tuple(fields["labels"]),
+            tuple(TrackMatch(**track) for track in fields["tracks"]),
+            tuple(fields["notes"]),
+        )
 
     def shifted(self, by_s: float) -> "Findings":
         return replace(

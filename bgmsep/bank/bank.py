@@ -4,7 +4,7 @@ import hashlib
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -42,12 +42,23 @@ class Bank:
 
     @classmethod
     def build(
-        cls, *, events: Sounds | None = None, music: Iterable[PathLike] | PathLike = (), progress: Progress | None = None
+        cls,
+        *,
+        events: Sounds | None = None,
+        music: Iterable[PathLike] | PathLike = (),
+        progress: Progress | None = None,
     ) -> "Bank":
         """A new bank from music-free recordings by class, from music tracks, or both. A path may be a folder."""
         bank = cls(database.create())
         bank.add(events=events, music=music, progress=progress)
         return bank
+
+    @classmethod
+    @contextmanager
+    def creating(cls, path: Path) -> Iterator["Bank"]:
+        """An empty bank that becomes `path` when the block ends, with no second copy on the way."""
+        with atomic(path) as draft, database.reporting(path), closing(database.create(draft)) as connection:
+            yield cls(connection, path)
 
     @classmethod
     def load(cls, path: PathLike) -> "Bank":
@@ -71,7 +82,11 @@ class Bank:
             self._connection.backup(copy)
 
     def add(
-        self, *, events: Sounds | None = None, music: Iterable[PathLike] | PathLike = (), progress: Progress | None = None
+        self,
+        *,
+        events: Sounds | None = None,
+        music: Iterable[PathLike] | PathLike = (),
+        progress: Progress | None = None,
     ) -> None:
         """Add all of these or, after any error, none. What is there already is passed over."""
         from bgmsep import media
@@ -105,6 +120,12 @@ class Bank:
     @property
     def tracks(self) -> list[Track]:
         return self.music.tracks
+
+    def verify(self) -> None:
+        """Check the whole file's structure, which opening a large bank has no time for."""
+        with database.reporting(self.path):
+            if (verdict := self._connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                raise sqlite3.DatabaseError(verdict.splitlines()[-1])
 
     def sound_counts(self) -> dict[str, int]:
         """How many recordings each class was learned from."""
@@ -141,7 +162,10 @@ class Bank:
                 for path in media.find_media(Path(given)):
                     sound = media.read_mono(path, RATE, start_s, min(end_s, start_s + _LONGEST_SOUND_S))
                     row = label, hashlib.sha256(sound.tobytes()).hexdigest()[:32]
-                    if sound.any() and self._connection.execute("INSERT OR IGNORE INTO sounds VALUES (?, ?)", row).rowcount:
+                    if (
+                        sound.any()
+                        and self._connection.execute("INSERT OR IGNORE INTO sounds VALUES (?, ?)", row).rowcount
+                    ):
                         yield describe(sound)
                     progress(path)
 

@@ -39,11 +39,15 @@ def connect(path: Path) -> sqlite3.Connection:
         # Not read-only, since a reader may have to roll back an addition that was killed.
         connection = sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", uri=True, check_same_thread=False)
         connection.execute("PRAGMA trusted_schema = OFF")
-        kind, version = (connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version"))
+        kind, version = (
+            connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
+        )
     if kind != APPLICATION_ID or version > FORMAT_VERSION:
         connection.close()
         if kind == APPLICATION_ID:
-            raise BankError(f"{path} is a bank of format {version}, and this bgmsep reads {FORMAT_VERSION}; upgrade bgmsep")
+            raise BankError(
+                f"{path} is a bank of format {version}, and this bgmsep reads {FORMAT_VERSION}; upgrade bgmsep"
+            )
         raise BankError(f"{path} is not a bank; make one with `bgmsep bank build`")
     return connection
 
@@ -55,6 +59,10 @@ def reporting(path: Path | None, *damage: type[Exception]) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, *damage) as error:
-        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_READONLY", "SQLITE_FULL", "SQLITE_CANTOPEN")):
-            raise BankError(f"cannot use {name}: {error}; check its permissions, its disk, and who else writes to it") from error
+        if getattr(error, "sqlite_errorname", "").startswith(
+            ("SQLITE_BUSY", "SQLITE_READONLY", "SQLITE_FULL", "SQLITE_CANTOPEN")
+        ):
+            raise BankError(
+                f"cannot use {name}: {error}; check its permissions, its disk, and who else writes to it"
+            ) from error
         raise BankError(f"{name} is damaged or not a bank ({error}); restore it, or build it again") from error

@@ -120,7 +120,9 @@ def look_up(index: np.ndarray, prints: np.ndarray, most: int) -> list[Lead]:
     asked = np.repeat(np.arange(len(prints)), counts)
     if len(asked) < _FEWEST_VOTES:
         return []
-    found_pitch, found_frame = _pitch_and_frame(index[np.arange(len(asked)) + (first + counts - np.cumsum(counts))[asked]])
+    found_pitch, found_frame = _pitch_and_frame(
+        index[np.arange(len(asked)) + (first + counts - np.cumsum(counts))[asked]]
+    )
     steps, frame, middle = pitch[asked] - found_pitch, frame[asked], frame.max() / 2
     place = (found_frame + (middle - frame) * np.exp2(steps / _PITCH_STEPS)).astype(np.int64)
     # Each hit votes in two overlapping ranges of speed, so that no cluster is split by an edge.

@@ -109,7 +109,9 @@ class Tracks:
         starts = np.cumsum([0, *(int(track.duration_s / FRAME_S) + _GAP_FRAMES for track in self.tracks)])
         if starts[-1] >= fingerprint.MOST_FRAMES:
             raise BankError("the bank holds over 6,000 hours of music; split it into several")
-        index = np.concatenate([prints + np.uint64(start) for prints, start in zip(self._prints(), starts, strict=False)])
+        index = np.concatenate(
+            [prints + np.uint64(start) for prints, start in zip(self._prints(), starts, strict=False)]
+        )
         index.sort()
         return index, starts
 
@@ -176,7 +178,9 @@ def store(connection: sqlite3.Connection, track: Prepared) -> None:
     for number, start in enumerate(range(0, len(pcm), _BLOCK_SAMPLES)):
         flac = io.BytesIO()
         # The true rate is in `tracks`; FLAC refuses some.
-        soundfile.write(flac, pcm[start : start + _BLOCK_SAMPLES], 44100, "PCM_16", format="FLAC", compression_level=0.4)
+        soundfile.write(
+            flac, pcm[start : start + _BLOCK_SAMPLES], 44100, "PCM_16", format="FLAC", compression_level=0.4
+        )
         connection.execute("INSERT INTO blocks VALUES (?, ?, ?)", (cursor.lastrowid, number, flac.getvalue()))
 
 

@@ -15,7 +15,9 @@ class BlockLms:
 
     def __init__(self, taps: int, *, step: float = 0.5, memory: float = 0.9) -> None:
         if taps < 1 or not 0 < step <= 1 or not 0 <= memory < 1:
-            raise InputError("BlockLms needs at least one tap, a step above 0 and up to 1, and a memory from 0 to below 1")
+            raise InputError(
+                "BlockLms needs at least one tap, a step above 0 and up to 1, and a memory from 0 to below 1"
+            )
         self.taps, self.step, self.memory = taps, step, memory
         self.reset()
 

@@ -24,7 +24,10 @@ def music_spectrum(spectrum: Array, event_share: Array) -> Array:
     share = xp.clip(event_share, 1e-4, 1 - 1e-4)
     event, music = (_covariance(observed, part**_OWNERSHIP / xp.sqrt(total)) for part in (share, 1 - share))
     event_parts, projector, metric = _split(event, music)
-    powers = [at_least(a * observed[0] + d * observed[1] + 2 * xp.real(b * xp.conj(observed[2])), 0.0) / total for a, d, b in metric]
+    powers = [
+        at_least(a * observed[0] + d * observed[1] + 2 * xp.real(b * xp.conj(observed[2])), 0.0) / total
+        for a, d, b in metric
+    ]
     first, second = _music_gains(share, event_parts, powers)
 
     common, extra = bands.spread(second, bins), bands.spread(first - second, bins)
@@ -47,7 +50,9 @@ def _covariance(observed: tuple[Array, Array, Array], weight: Array) -> tuple[Ar
     return a * scale + _DIFFUSE, d * scale + _DIFFUSE, b * scale
 
 
-def _split(event: tuple[Array, Array, Array], music: tuple[Array, Array, Array]) -> tuple[list[Array], list[list[Array]], list[tuple[Array, Array, Array]]]:
+def _split(
+    event: tuple[Array, Array, Array], music: tuple[Array, Array, Array]
+) -> tuple[list[Array], list[list[Array]], list[tuple[Array, Array, Array]]]:
     """Diagonalise both covariances at once, in closed form.
 
     Gives the event's part of the variance in each of two directions, the matrix that keeps the
@@ -83,7 +88,8 @@ def _music_gains(share: Array, event_parts: list[Array], powers: list[Array]) ->
         inverses = [1 / (event * e + music * m) for e, m in zip(*parts, strict=True)]
         surprises = [p * inverse * inverse for p, inverse in zip(powers, inverses, strict=True)]
         event, music = (
-            v * xp.sqrt(
+            v
+            * xp.sqrt(
                 (v * (part[0] * surprises[0] + part[1] * surprises[1]) + _TRUST * guess / v)
                 / (v * (part[0] * inverses[0] + part[1] * inverses[1]) + _TRUST)
             )

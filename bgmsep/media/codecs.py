@@ -2,18 +2,28 @@
 
 import io
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import av
 
 from bgmsep.errors import MediaError
+from bgmsep.media.folders import MEDIA_SUFFIXES, VIDEO_ENDINGS
 from bgmsep.media.reading import Sound
 
-_MUXERS = {"m4a": "mp4", "m4v": "mp4", "m4b": "mp4", "qt": "mov", "oga": "ogg", "rf64": "wav"}
+_MUXERS = {
+    "m4a": "mp4",
+    "m4v": "mp4",
+    "m4b": "mp4",
+    "qt": "mov",
+    "oga": "ogg",
+    "rf64": "wav",
+    "dts": "none",
+    "amr": "none",
+}
 _PCM_MUXERS = {"wav": "le", "w64": "le", "caf": "le", "aiff": "be", "au": "be"}  # with their byte order
-_SOUND_ONLY = frozenset("aac ac3 aif aifc aiff au caf eac3 flac m4a m4b mka mp2 mp3 oga ogg opus rf64 w64 wav wma wv".split())
 _ENCODERS = {"mp3": "libmp3lame", "opus": "libopus"}
-_REUSED = frozenset("aac ac3 alac eac3 flac mp2 mp3 opus wavpack wmav2".split())
+_REUSED = frozenset(["aac", "ac3", "alac", "eac3", "flac", "mp2", "mp3", "opus", "wavpack", "wmav2"])
 _FALLBACKS = {"ogg": "vorbis", "ogv": "vorbis", "opus": "opus", "webm": "opus", "matroska": "flac", "mxf": "pcm_s24le"}
 _LOSSLESS = frozenset({"alac", "flac", "wavpack"})
 _BITS_PER_CHANNEL = 96_000  # a second lossy coding should not be heard
@@ -30,17 +40,27 @@ class Target:
 
     @classmethod
     def named(cls, path: Path) -> "Target":
-        suffix = path.suffix.lower().lstrip(".")
+        try:
+            return cls._for_suffix(path.suffix.lower().lstrip("."))
+        except (ValueError, av.FFmpegError) as error:
+            raise MediaError(
+                f"cannot write {path}: no sound format has that ending; use .wav, .flac or .mp4"
+            ) from error
+
+    @classmethod
+    @cache
+    def _for_suffix(cls, suffix: str) -> "Target":
         buffer = io.BytesIO()
         buffer.name = f"sound.{suffix}"  # type: ignore[misc]  # FFmpeg picks the muxer by name
-        try:
-            with av.open(buffer, "w", format=_MUXERS.get(suffix)) as probe:
-                default = av.Codec(probe.default_audio_codec, "r").canonical_name
-                muxer, codecs = probe.format.name, frozenset(probe.supported_codecs)
-        except (ValueError, av.FFmpegError) as error:
-            raise MediaError(f"cannot write {path}: no sound format has that ending; use .wav, .flac or .mp4") from error
+        if f".{suffix}" not in MEDIA_SUFFIXES:  # FFmpeg also knows playlists and such, which write many files
+            raise ValueError(suffix)
+        with av.open(buffer, "w", format=_MUXERS.get(suffix)) as probe:
+            default = av.Codec(probe.default_audio_codec, "r").canonical_name
+            muxer, codecs = probe.format.name, frozenset(probe.supported_codecs)
         preferred = "aac" if muxer in ("3gp", "3g2") else _FALLBACKS.get(muxer, default)
-        return cls(muxer, suffix not in _SOUND_ONLY, codecs, preferred)
+        if preferred != "vorbis":
+            av.Codec(_ENCODERS.get(preferred, preferred), "w")  # raises if there is no encoder
+        return cls(muxer, suffix in VIDEO_ENDINGS, codecs, preferred)
 
     def is_format_of(self, sound: Sound) -> bool:
         """Whether the source is already this kind of file."""
@@ -85,7 +105,15 @@ def choose_encoding(sound: Sound, target: Target) -> Encoding:
     enough = min(_BITS_PER_CHANNEL, 4 * rate) * sound.channels
     bit_rate = max(enough, sound.bit_rate if codec == sound.codec else 0)
     if codec in ("mp2", "mp3", "ac3", "eac3"):  # these have a short list of rates
-        bit_rate = 448_000 if codec.endswith("ac3") else 128_000 if rate < 32_000 else 192_000 if bit_rate <= 192_000 else 320_000
+        bit_rate = (
+            448_000
+            if codec.endswith("ac3")
+            else 128_000
+            if rate < 32_000
+            else 192_000
+            if bit_rate <= 192_000
+            else 320_000
+        )
     return Encoding(codec, rate, None, bit_rate, {"aac_coder": "fast"} if codec == "aac" else {})
 
 

@@ -17,15 +17,25 @@ from bgmsep.media.codecs import Encoding
 from bgmsep.media.reading import Sound, open_input
 
 _VORBIS_BLOCK = 16384  # libsndfile overflows its stack on large writes
-_VORBIS_ORDER = {3: [0, 2, 1], 5: [0, 2, 1, 3, 4], 6: [0, 2, 1, 4, 5, 3], 7: [0, 2, 1, 5, 6, 4, 3], 8: [0, 2, 1, 6, 7, 4, 5, 3]}
+_VORBIS_ORDER = {
+    3: [0, 2, 1],
+    5: [0, 2, 1, 3, 4],
+    6: [0, 2, 1, 4, 5, 3],
+    7: [0, 2, 1, 5, 6, 4, 3],
+    8: [0, 2, 1, 6, 7, 4, 5, 3],
+}
 
 
 def encode(
-    output: OutputContainer, blocks: Iterable[np.ndarray], sound: Sound, encoding: Encoding, start_s: Fraction, stack: ExitStack
+    output: OutputContainer,
+    blocks: Iterable[np.ndarray],
+    sound: Sound,
+    encoding: Encoding,
+    start_s: Fraction,
+    stack: ExitStack,
 ) -> tuple[Stream, Iterator[av.Packet]]:
     """Add a sound stream to `output`, and give its packets, the first at `start_s`."""
-    if encoding.sample_rate != sound.sample_rate:
-        blocks = _resample(blocks, sound, encoding.sample_rate)
+    blocks = resample(blocks, sound, encoding.sample_rate)
     if encoding.codec == "vorbis":
         return _encode_vorbis(output, blocks, sound.channels, encoding.sample_rate, start_s, stack)
     # A file that names no layout has its channels in the usual order.
@@ -33,7 +43,9 @@ def encode(
     layout = av.AudioLayout(f"{sound.channels}c") if unnamed else sound.layout
     if encoding.codec in ("aac", "opus"):
         layout = av.AudioLayout(layout.name.replace("5.1(side)", "5.1").replace("5.0(side)", "5.0"))
-    stream = output.add_stream(encoding.encoder, encoding.sample_rate, encoding.options, layout=layout, format=encoding.sample_format)
+    stream = output.add_stream(
+        encoding.encoder, encoding.sample_rate, encoding.options, layout=layout, format=encoding.sample_format
+    )
     assert isinstance(stream, av.AudioStream)
     stream.bit_rate = encoding.bit_rate
     stream.time_base = Fraction(1, encoding.sample_rate)
@@ -42,8 +54,14 @@ def encode(
         position = round(start_s * encoding.sample_rate)
         for block in blocks:
             if block.shape[1]:
-                frame = av.AudioFrame.from_ndarray(_to_format(block, stream.format, encoding.bits), stream.format.name, layout)
-                frame.sample_rate, frame.time_base, frame.pts = encoding.sample_rate, Fraction(1, encoding.sample_rate), position
+                frame = av.AudioFrame.from_ndarray(
+                    _to_format(block, stream.format, encoding.bits), stream.format.name, layout
+                )
+                frame.sample_rate, frame.time_base, frame.pts = (
+                    encoding.sample_rate,
+                    Fraction(1, encoding.sample_rate),
+                    position,
+                )
                 position += block.shape[1]
                 yield from stream.encode(frame)
         yield from stream.encode(None)
@@ -59,10 +77,17 @@ def _to_format(block: np.ndarray, form: av.AudioFormat, bits: int | None) -> np.
         block = np.rint(np.multiply(block, steps, dtype=np.float64 if depth > 24 else None)).clip(-steps, steps - 1)
         block *= 2 ** (form.bits - depth)
         block += 128 * (dtype.kind == "u")
-    return block.astype(dtype, order="C") if form.is_planar else np.stack(list(block), 1, dtype=dtype, casting="unsafe").reshape(1, -1)
+    return (
+        block.astype(dtype, order="C")
+        if form.is_planar
+        else np.stack(list(block), 1, dtype=dtype, casting="unsafe").reshape(1, -1)
+    )
 
 
-def _resample(blocks: Iterable[np.ndarray], sound: Sound, rate: int) -> Iterator[np.ndarray]:
+def resample(blocks: Iterable[np.ndarray], sound: Sound, rate: int) -> Iterator[np.ndarray]:
+    if rate == sound.sample_rate:
+        yield from blocks
+        return
     resampler = soxr.ResampleStream(sound.sample_rate, rate, sound.channels)
     for block in blocks:
         yield resampler.resample_chunk(np.ascontiguousarray(block.T, np.float32)).T

@@ -8,6 +8,7 @@ from bgmsep.errors import MediaError
 
 _AUDIO = "aac ac3 aif aifc aiff amr ape au caf dts eac3 flac m4a m4b mka mp2 mp3 oga ogg opus rf64 w64 wav wma wv"
 _VIDEO = "3g2 3gp asf avi f4v flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv qt ts vob webm wmv"
+VIDEO_ENDINGS = frozenset(_VIDEO.split())
 MEDIA_SUFFIXES = frozenset(f".{name}" for name in f"{_AUDIO} {_VIDEO}".split())
 
 

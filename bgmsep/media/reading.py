@@ -56,6 +56,7 @@ class Sound:
 
     path: Path
     stream_index: int
+    track_count: int
     sample_rate: int
     layout: av.AudioLayout
     codec: str
@@ -83,7 +84,9 @@ class Sound:
             if context is None or not context.sample_rate or not context.layout.nb_channels:
                 raise _unreadable(path, "its sound cannot be decoded")
             if context.layout.nb_channels > MOST_CHANNELS:
-                raise MediaError(f"{path} has {context.layout.nb_channels} channels; mix it down to {MOST_CHANNELS} or fewer")
+                raise MediaError(
+                    f"{path} has {context.layout.nb_channels} channels; mix it down to {MOST_CHANNELS} or fewer"
+                )
             pictures = [s for s in container.streams if is_picture(s)]
             origin_s = min(map(_start_s, [stream, *pictures]))
             lead_s = _start_s(stream) - origin_s
@@ -93,6 +96,7 @@ class Sound:
             return cls(
                 path,
                 stream.index,
+                len(tracks),
                 context.sample_rate,
                 context.layout,
                 context.codec.canonical_name,
@@ -132,7 +136,7 @@ class Sound:
         if exact and position < stated - self.sample_rate // 2:
             raise _unreadable(self.path, f"it stops at {position / self.sample_rate:.1f} s of {self.duration_s:.1f} s")
         if start and start >= position:
-            raise InputError(f"{self.path} ends at {position / self.sample_rate:.2f} s; start before that")
+            raise InputError(f"the sound ends at {position / self.sample_rate:.2f} s; start before that")
 
     def _decode(self) -> Iterator[np.ndarray]:
         queue, position = av.AudioFifo(), 0
@@ -161,7 +165,10 @@ class Sound:
             for other in container.streams:
                 other.discard = Discard.default if other.index == self.stream_index else Discard.all
             stream = container.streams[self.stream_index]
-            samples_per_tick, origin = float((stream.time_base or 0) * self.sample_rate), float(self.origin_s * self.sample_rate)
+            samples_per_tick, origin = (
+                float((stream.time_base or 0) * self.sample_rate),
+                float(self.origin_s * self.sample_rate),
+            )
             try:
                 for packet in container.demux(stream):
                     packets += 1

@@ -22,7 +22,16 @@ from bgmsep.media.reading import Sound, is_picture, open_input
 from bgmsep.media.spool import Spool
 
 _MUXER_OPTIONS = {"wav": {"rf64": "auto"}, "mp4": {"movflags": "+faststart"}, "mov": {"movflags": "+faststart"}}
-_STALE_TAGS = ("BPS", "DURATION", "NUMBER_OF_", "_STATISTICS", "ENCODER", "MAJOR_BRAND", "MINOR_VERSION", "COMPATIBLE_BRANDS")
+_STALE_TAGS = (
+    "BPS",
+    "DURATION",
+    "NUMBER_OF_",
+    "_STATISTICS",
+    "ENCODER",
+    "MAJOR_BRAND",
+    "MINOR_VERSION",
+    "COMPATIBLE_BRANDS",
+)
 
 
 def write(path: Path, audio: np.ndarray, sample_rate: int) -> None:
@@ -102,7 +111,9 @@ def _open_output(file: str | io.BytesIO, target: Target) -> OutputContainer:
     return av.open(file, "w", format=target.muxer, container_options=options)
 
 
-def _is_carried(stream: Stream, source: InputContainer, sound: Sound, target: Target, name: Path, notes: list[str]) -> bool:
+def _is_carried(
+    stream: Stream, source: InputContainer, sound: Sound, target: Target, name: Path, notes: list[str]
+) -> bool:
     """Whether another stream goes into the output. Says so when one that should cannot."""
     if stream.type == "data" and source.chapters() and stream.name == "bin_data":
         return False  # MP4's chapter track, which the muxer writes anew

@@ -40,7 +40,11 @@ def choose_templates(clips: Clips, guide: Guide, guess: Guess) -> Choice:
     weight = xp.sqrt(loudness) / (xp.sum(loudness, axis=-1, keepdims=True) + TINY)
     closeness = to_numpy(transpose(xp.sqrt(event) * weight) @ like(np.sqrt(templates), event))  # (clips, frames, n)
 
-    note = () if guide.label in (None, *bank.labels) else (f"the bank has no class {guide.label!r}, so one was chosen from the audio",)
+    note = (
+        ()
+        if guide.label in (None, *bank.labels)
+        else (f"the bank has no class {guide.label!r}, so one was chosen from the audio",)
+    )
     chosen, likeness, findings = [], [], []
     for scores in closeness:
         by_class = np.maximum.reduceat(scores, np.searchsorted(owner, np.arange(len(labels))), axis=1).sum(0)

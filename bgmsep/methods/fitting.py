@@ -56,5 +56,6 @@ def fit(clips: Clips, guess: Guess, recipe: Recipe, known: Array | None = None) 
 def _beside(first: Factors, second: Factors) -> Factors:
     xp = namespace(first.templates)
     return Factors(
-        xp.concat([first.templates, second.templates], axis=-1), xp.concat([first.activations, second.activations], axis=-2)
+        xp.concat([first.templates, second.templates], axis=-1),
+        xp.concat([first.activations, second.activations], axis=-2),
     )

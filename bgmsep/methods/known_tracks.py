@@ -17,7 +17,10 @@ def cancel_tracks(clips: Clips, guide: Guide) -> tuple[Estimate, np.ndarray]:
     from bgmsep.tracks import remove_tracks
 
     sources = [tracks for tracks in (guide.reference, guide.bank and guide.bank.music) if tracks]
-    removed = [remove_tracks(clips.audio[i, ...], clips.spectrum[i, ...], clips.sample_rate, sources) for i in range(len(clips))]
+    removed = [
+        remove_tracks(clips.audio[i, ...], clips.spectrum[i, ...], clips.sample_rate, sources)
+        for i in range(len(clips))
+    ]
     playing = np.stack([r.playing for r in removed])
     findings = report("lms", clips, playing, [Findings(tracks=tuple(r.matches)) for r in removed])
     return Estimate(namespace(clips.audio).stack([r.music for r in removed]), findings), playing

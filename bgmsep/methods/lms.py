@@ -50,5 +50,7 @@ def _sound_of(clips: Clips, magnitudes: Array, seed: int) -> Array:
     """Noise (clips, 1, samples) with these band magnitudes."""
     rng, bins = np.random.default_rng(seed), clips.stft.bins
     per_bin = bands.spread(magnitudes / like(np.sqrt(bands.BAND_WIDTHS, dtype=np.float32)[:, None], magnitudes), bins)
-    phases = np.array([1, 1j, -1, -1j], np.complex64)[rng.integers(4, size=(magnitudes.shape[-1], bins), dtype=np.uint8)]
+    phases = np.array([1, 1j, -1, -1j], np.complex64)[
+        rng.integers(4, size=(magnitudes.shape[-1], bins), dtype=np.uint8)
+    ]
     return clips.stft.inverse(per_bin * like(phases.T, per_bin), clips.audio.shape[-1])[:, None, :]

@@ -44,7 +44,11 @@ def fade(playing: np.ndarray) -> np.ndarray:
 def report(method: str, clips: Clips, playing: np.ndarray, extras: Sequence[Findings] = ()) -> list[Findings]:
     """Each clip's findings, with `extras` for those that have music."""
     found = [Findings((method,), clips.spans(row)) if row.any() else Findings() for row in playing]
-    return [Findings.merge([f, extra]) if f.music_spans else f for f, extra in zip(found, extras, strict=True)] if extras else found
+    return (
+        [Findings.merge([f, extra]) if f.music_spans else f for f, extra in zip(found, extras, strict=True)]
+        if extras
+        else found
+    )
 
 
 def no_music(clips: Clips) -> Estimate:

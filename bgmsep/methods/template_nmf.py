@@ -19,7 +19,9 @@ def template_nmf(clips: Clips, guide: Guide) -> Estimate:
 
 def from_choice(clips: Clips, guess: Guess, choice: Choice) -> Estimate:
     share = blend(guess, fit_with_bank(clips, guess, choice).event_share, _WEIGHT)
-    return Estimate(mask_music(clips, share, guess.playing), report("template-nmf", clips, guess.playing, choice.findings))
+    return Estimate(
+        mask_music(clips, share, guess.playing), report("template-nmf", clips, guess.playing, choice.findings)
+    )
 
 
 def fit_with_bank(clips: Clips, guess: Guess, choice: Choice) -> Model:

@@ -93,7 +93,11 @@ class Network:
             name, normal = f"{stage}{block}", self._normalise(x)
             context = self._context(f"{name}.context", normal)
             hidden = self._relu(self._convolve(f"{name}.in", normal, _TIME, dilation, context))
-            x = x + (self._dense(f"{name}.out", hidden) if stage == "whole" else self._convolve(f"{name}.out", hidden, _FREQUENCY))
+            x = x + (
+                self._dense(f"{name}.out", hidden)
+                if stage == "whole"
+                else self._convolve(f"{name}.out", hidden, _FREQUENCY)
+            )
         return x
 
     def _recall(self, coarse: Array, whole: Array) -> Array:

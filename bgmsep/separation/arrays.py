@@ -83,7 +83,9 @@ def separate_many(
     boundaries = [None] * len(originals) if events is None else list(events)
     labels = [label] * len(originals) if label is None or isinstance(label, str) else list(label)
     if not len(originals) == len(boundaries) == len(labels):
-        raise InputError(f"events and label need one entry for each of the {len(originals)} clips; use None for unknown")
+        raise InputError(
+            f"events and label need one entry for each of the {len(originals)} clips; use None for unknown"
+        )
     arrays = [unwrap(clip) for clip in originals]
     audios = [as_channels(array) for array in arrays]
     recordings = [Recording(sample_rate, spans) for spans in boundaries]
@@ -100,5 +102,5 @@ def separate_many(
     for original, array, audio, recording in zip(originals, arrays, audios, recordings, strict=True):
         stems = zip(*pieces.pop(id(recording)) or [(audio, audio)], strict=True)
         foreground, music = (rewrap(namespace(audio).reshape(join(stem), array.shape), original) for stem in stems)
-        results.append(Separation(foreground, music, recording.findings()))
+        results.append(Separation(foreground, music, separator.findings(recording)))
     return results

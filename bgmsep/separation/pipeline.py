@@ -18,7 +18,9 @@ from bgmsep.dsp.layout import as_channels
 from bgmsep.errors import InputError
 from bgmsep.files import PathLike
 from bgmsep.findings import Findings, Span
-from bgmsep.methods import Clips, Guide, load_method
+from bgmsep.methods import Clips, Guide, Method, load_method
+from bgmsep.methods.known_tracks import has_tracks
+from bgmsep.methods.masking import no_music
 from bgmsep.prior import Prior
 from bgmsep.separation.chunks import Chunk, Crossfader, cut
 
@@ -50,7 +52,9 @@ class Recording:
     def check_events(self, duration_s: float) -> None:
         """Refuse boundaries that all lie past the end, as milliseconds or sample numbers would."""
         if self.events and 0 < duration_s <= min(self.events)[0]:
-            raise InputError(f"every event starts after the sound ends at {duration_s:.2f} s; give boundaries in seconds")
+            raise InputError(
+                f"every event starts after the sound ends at {duration_s:.2f} s; give boundaries in seconds"
+            )
 
     def time_of(self, sample: int) -> float:
         return self.start_s + sample / self.sample_rate
@@ -77,7 +81,7 @@ class Separator:
 
     def __init__(
         self,
-        method: str = "auto",
+        method: str | Method = "auto",
         *,
         bank: "Bank | PathLike | None" = None,
         reference: Reference | None = None,
@@ -87,7 +91,9 @@ class Separator:
     ) -> None:
         if not isinstance(strength, Real) or not 0 <= strength <= 1:
             raise InputError(f"a strength of {strength!r} is out of range; use 0 (leave alone) to 1 (remove all)")
-        self.method_name, self.method, self.strength = method, load_method(method), float(strength)
+        self.method, self.strength = method if callable(method) else load_method(method), float(strength)
+        if reference is not None and method in ("self-nmf", "template-nmf"):
+            raise InputError(f"{method} cannot use a reference; use the method auto or lms")
         self.device = choose_device(device)
         self.guide = Guide(Prior.load(prior) if not isinstance(prior, bool) else Prior.shipped() if prior else None)
         if bank is not None:
@@ -98,14 +104,26 @@ class Separator:
             self.guide = replace(self.guide, reference=_load_reference(reference))
         _keep_freed_memory()
 
-    def stream(self, blocks: Iterable[Array], recording: Recording, label: str | None = None) -> Iterator[tuple[Array, Array]]:
+    def stream(
+        self, blocks: Iterable[Array], recording: Recording, label: str | None = None, *, bypass: bool = False
+    ) -> Iterator[tuple[Array, Array]]:
         """Successive (foreground, music) blocks, in memory that does not grow with the recording."""
         work = ((recording, chunk) for chunk in cut(blocks, recording.sample_rate))
-        return ((foreground, music) for _, foreground, music in self.run(work, label))
+        return ((foreground, music) for _, foreground, music in self.run(work, label, bypass=bypass))
 
-    def run(self, work: Iterable[tuple[Recording, Chunk]], label: str | None) -> Iterator[tuple[Recording, Array, Array]]:
-        """Separate chunks of recordings at one rate; yields each chunk's final foreground and music, in order."""
-        guide = replace(self.guide, label=label)
+    def findings(self, recording: Recording) -> Findings:
+        found = recording.findings()
+        unmatched = has_tracks(self.guide) and not found.tracks and self.method in map(load_method, ("auto", "lms"))
+        return replace(found, notes=(*found.notes, "no known track matched")) if unmatched else found
+
+    def run(
+        self, work: Iterable[tuple[Recording, Chunk]], label: str | None, *, bypass: bool = False
+    ) -> Iterator[tuple[Recording, Array, Array]]:
+        """Separate chunks of recordings at one rate; yields each chunk's final foreground and music, in order.
+
+        With `bypass` the audio is only checked.
+        """
+        guide = None if bypass else replace(self.guide, label=None if label is None else str(label))
         for batch in self._batches(work):
             by_shape, results = defaultdict(list), {}
             for index, (_, chunk) in enumerate(batch):
@@ -128,7 +146,7 @@ class Separator:
         if batch:
             yield batch
 
-    def _estimate(self, batch: list[tuple[Recording, Chunk]], guide: Guide) -> Iterator[tuple[Array, Findings]]:
+    def _estimate(self, batch: list[tuple[Recording, Chunk]], guide: Guide | None) -> Iterator[tuple[Array, Findings]]:
         """Each chunk's music, in the chunk's own scale, type and device."""
         (recording, first), xp = batch[0], namespace(batch[0][1].audio)
         audio = move_to(xp.stack([chunk.audio for _, chunk in batch]), self.device)
@@ -139,8 +157,10 @@ class Separator:
         # A power of two loses nothing, and keeps very quiet and very loud audio inside float32's range.
         scales = 2 ** xp.ceil(xp.log2(xp.clip(peaks, 1e-36, 1e36)))
         audio /= scales
-        clips = Clips(xp.astype(audio, xp.float32, copy=False), recording.sample_rate, [r.events_in(c) for r, c in batch])
-        estimate = self.method(clips, guide)
+        clips = Clips(
+            xp.astype(audio, xp.float32, copy=False), recording.sample_rate, [r.events_in(c) for r, c in batch]
+        )
+        estimate = self.method(clips, guide) if guide else no_music(clips)
         music = move_to(estimate.music * scales, device_of(first.audio))
         return ((music[i, ...], findings) for i, findings in enumerate(estimate.findings))
 
@@ -184,7 +204,9 @@ def _checked_events(events: Sequence[Span] | None) -> list[Span] | None:
         raise InputError(f"events={events!r} is not a list of pairs; write [(start_s, end_s), ...]") from error
     for start, end in spans:
         if not 0 <= start < end:
-            raise InputError(f"the event {start:g}:{end:g} is empty or negative; give its start, then its end, in seconds")
+            raise InputError(
+                f"the event {start:g}:{end:g} is empty or negative; give its start, then its end, in seconds"
+            )
     return spans or None
 
 

@@ -5,6 +5,7 @@ matter, and a loud event spoils no more than the cells it covers.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import soxr
@@ -20,11 +21,13 @@ _BINS = np.arange(4, 324)  # 40 Hz to 3.4 kHz
 _TURN = (np.pi * _BINS).astype(np.float32)  # each bin's phase advance over one hop
 _DRIFTS = np.arange(-280, 281) * 25e-6  # the errors of speed that fingerprints leave
 _UNCHANGED = 0.004  # a speed this near 1 is first tried as exactly 1
+_NEAR_S = 60  # how far a loop or cut too short to fingerprint is looked for
 _OVERSAMPLING = 8
 
 
 @dataclass(frozen=True)
 class Alignment:
+    tracks: Tracks
     track: Track
     offset_s: float  # the time in the track at the clip's first sample
     speed: float
@@ -33,45 +36,69 @@ class Alignment:
 
 
 class Aligner:
-    def __init__(self, sketch: np.ndarray, tracks: Tracks) -> None:
-        self._samples, self._tracks, self._sketch = len(sketch), tracks, sketch
-        self._phases = _phases(sketch)
+    """Aligns tracks to one clip, given as its sketch."""
 
-    def check(self, candidate: Candidate) -> Alignment:
+    def __init__(self, sketch: np.ndarray) -> None:
+        self._sketch = sketch
+
+    @cached_property
+    def _phases(self) -> np.ndarray:
+        return _phases(self._sketch)
+
+    def check(self, tracks: Tracks, candidate: Candidate) -> Alignment:
         speed = 1.0 if abs(candidate.speed - 1) < _UNCHANGED else candidate.speed
-        offset_s = candidate.offset_s + (candidate.speed - speed) * self._samples / SKETCH_RATE / 2
-        return self._align(candidate.track, offset_s, speed, search=True)
+        offset_s = candidate.offset_s + (candidate.speed - speed) * len(self._sketch) / SKETCH_RATE / 2
+        return self._align(tracks, candidate.track, offset_s, speed, slice(None), search=True)
 
-    def polish(self, alignment: Alignment) -> Alignment:
-        """A second look, with the frames now lined up."""
-        return self._align(alignment.track, alignment.offset_s, alignment.speed, search=False)
+    def polish(self, found: Alignment, frames: np.ndarray) -> Alignment:
+        """A second look at the flagged frames, now that they are lined up."""
+        return self._align(found.tracks, found.track, found.offset_s, found.speed, frames, search=False)
 
-    def scan(self, track: Track) -> Candidate:
+    def scan(self, tracks: Tracks, track: Track) -> Alignment:
         """The best offset at the track's own speed, by correlating with all of it. Needs no fingerprint."""
-        size = 1 << (4 * self._samples).bit_length()
-        clip, best = np.fft.rfft(self._sketch, size).conj(), (0.0, 0)
-        for start in range(-self._samples, round(track.duration_s * SKETCH_RATE), size - self._samples):
-            cross = np.fft.rfft(self._tracks.sketch(track, start, size)) * clip
-            correlation = np.abs(np.fft.irfft(cross / (np.abs(cross) + 1e-12))[: size - self._samples])
-            best = max(best, (float(correlation.max()), start + int(correlation.argmax())))
-        return Candidate(track, best[1] / SKETCH_RATE, 1.0, 0)
+        offset_s = _correlate(self._sketch, tracks, track, 0, track.duration_s)
+        return self._align(tracks, track, offset_s, 1.0, slice(None), search=True)
 
-    def _align(self, track: Track, offset_s: float, speed: float, *, search: bool) -> Alignment:
-        start = round(offset_s * SKETCH_RATE)
-        part = self._tracks.sketch(track, start, int(self._samples * speed) + 64)
+    def rescan(self, found: Alignment, frames: slice) -> Alignment:
+        """Where some frames lie in a track that other frames matched, as after a loop or a cut."""
+        start, stop = frames.start * STFT.hop_samples, frames.stop * STFT.hop_samples
+        part = soxr.resample(self._sketch[start:stop], SKETCH_RATE, SKETCH_RATE * found.speed, "LQ")
+        at_s = _correlate(part, found.tracks, found.track, found.offset_s - _NEAR_S, found.offset_s + _NEAR_S)
+        offset_s = at_s - start / SKETCH_RATE * found.speed
+        return self._align(found.tracks, found.track, offset_s, found.speed, frames, search=False)
+
+    def _align(
+        self, tracks: Tracks, track: Track, offset_s: float, speed: float, frames: slice | np.ndarray, *, search: bool
+    ) -> Alignment:
+        start, samples = round(offset_s * SKETCH_RATE), len(self._sketch)
+        part = tracks.sketch(track, start, int(samples * speed) + 64)
         part = part if speed == 1 else soxr.resample(part, SKETCH_RATE * speed, SKETCH_RATE, "MQ")
-        cross = self._phases * _phases(part[: self._samples]).conj()  # (frames, bins)
+        cross = self._phases * _phases(part[:samples]).conj()  # (frames, bins)
         hops = np.arange(len(cross), dtype=np.float32)[:, None]
         drift = _search_drift(cross) if search else 0.0
         steady = cross * _phasor(-drift * hops * _TURN)
-        lead, _ = _peak(steady)
+        lead, _ = _peak(steady[frames])
         steady *= _phasor(-lead / STFT.hop_samples * _TURN)
-        agreeing = steady * _response(steady).conj()
-        nudge = _drift_step(agreeing, hops)
-        steady *= _phasor(-nudge * hops * _TURN)
-        more_lead, sharpness = _peak(steady)
+        agreeing = steady * _response(steady[frames]).conj()
+        nudge = _drift_step(agreeing[frames], hops[frames])
+        more_lead, sharpness = _peak(steady[frames] * _phasor(-nudge * hops[frames] * _TURN))
         offset_s = (start + (lead + more_lead) * speed) / SKETCH_RATE
-        return Alignment(track, offset_s, speed * (1 + drift + nudge), sharpness, agreeing.real.mean(1))
+        return Alignment(tracks, track, offset_s, speed * (1 + drift + nudge), sharpness, agreeing.real.mean(1))
+
+
+def _correlate(part: np.ndarray, tracks: Tracks, track: Track, from_s: float, to_s: float) -> float:
+    """The time in the track, within these bounds, at which a sketch fits best."""
+    size = 1 << max(2 * len(part), 1 << 14).bit_length()
+    first, last = (round(np.clip(seconds, 0, track.duration_s) * SKETCH_RATE) for seconds in (from_s, to_s))
+    wanted, best = np.fft.rfft(part, size, norm="ortho").conj(), (0.0, 0)
+    for start in range(first - len(part), last, size - len(part)):
+        cross = np.fft.rfft(tracks.sketch(track, start, size), norm="ortho") * wanted
+        magnitude = np.abs(cross)
+        correlation = np.abs(
+            np.fft.irfft(cross * (1 / (magnitude + 1e-3 * magnitude.mean() + 1e-30)))[: size - len(part)]
+        )
+        best = max(best, (float(correlation.max()), start + int(correlation.argmax())))
+    return best[1] / SKETCH_RATE
 
 
 def _phases(sketch: np.ndarray) -> np.ndarray:

@@ -17,7 +17,9 @@ from bgmsep.dsp.stft import Stft
 
 _PASSES = 6
 _CODEC_NOISE = 3e-4  # no cell is trusted beyond this share of its power
-_STIFFNESS = 600.0  # of the gain curve, against the evidence of a frame
+_STIFFNESS = 150.0  # of the gain curve, against the evidence of a frame
+_RIGID = 60.0  # times stiffer where the gain is level
+_LEVEL = 0.015  # a change from frame to frame that still counts as level
 _SIGNIFICANT = 7.0  # standard deviations, over half a second
 _WIDTHS = bands.BAND_WIDTHS.astype(np.float32)[:, None]
 
@@ -40,12 +42,12 @@ def cancel(spectrum: Array, track: Array, stft: Stft, allowed: Array) -> Cancell
     cells = like(_WIDTHS * spectrum.shape[0], heard)
     gain = limit = xp.astype(allowed, xp.float32)
     left = heard
-    for _ in range(_PASSES):
+    for turn in range(_PASSES):
         weight = cells / (_blur(left) + floor)
         response = _fit_response(cross, own, weight, gain)
         shared, predicted = _apply_response(response, cross, own)
         evidence, certainty = xp.sum(weight * shared, axis=0) * limit, xp.sum(weight * predicted, axis=0)
-        gain = _fit_gain(evidence, certainty)
+        gain = _fit_gain(evidence, certainty, gain if turn else None)
         left = at_least(heard - gain * (2 * shared - gain * predicted), 0.0)
     significance = moving_mean(evidence, 5) * 11**0.5 / xp.sqrt(moving_mean(certainty, 5) + TINY)
     playing = ~widen(~widen(significance > _SIGNIFICANT, 24), 21) & allowed  # bridges a loud event
@@ -92,11 +94,14 @@ def _apply_response(response: Array, cross: Array, own: Array) -> tuple[Array, A
     return shared, predicted
 
 
-def _fit_gain(evidence: Array, certainty: Array) -> Array:
+def _fit_gain(evidence: Array, certainty: Array, last: Array | None) -> Array:
     """The gain of each frame; where a frame says little, its neighbours decide."""
     xp, frames = namespace(evidence), evidence.shape[0]
-    steps = np.diff(np.eye(frames, dtype=np.float32), axis=0)
-    system = like(_STIFFNESS * steps.T @ steps, evidence) + like(np.eye(frames, dtype=np.float32), evidence) * (certainty + 1e-3)
+    identity = like(np.eye(frames, dtype=np.float32), evidence)
+    steps = identity[1:, :] - identity[:-1, :]
+    # The curve is held stiffly where it was level last time, and loosely where it ducked or faded.
+    stiffness = _STIFFNESS if last is None else _STIFFNESS * _RIGID / (1 + ((steps @ last) / _LEVEL) ** 2)
+    system = (transpose(steps) * stiffness) @ steps + identity * (certainty + 1e-3)
     return at_least(xp.linalg.solve(system, evidence[:, None])[:, 0], 0.0)
 
 

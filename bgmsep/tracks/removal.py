@@ -1,4 +1,4 @@
-"""Decide which known tracks play where in a clip, and cancel each."""
+"""Cancel each piece of a known track in a clip, and join the results."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,13 +14,10 @@ from bgmsep.dsp.smoothing import moving_mean, ramp, widen
 from bgmsep.dsp.stft import Stft
 from bgmsep.findings import TrackMatch
 from bgmsep.tracks import alignment
-from bgmsep.tracks.alignment import Aligner, Alignment
+from bgmsep.tracks.alignment import Alignment
 from bgmsep.tracks.cancellation import cancel
+from bgmsep.tracks.pieces import choose_pieces
 
-_SHARP = 9.0  # unrelated recordings reach about 5
-_AGREES = 0.12  # over half a second
-_ADDS = 2.5  # the agreement, summed over frames, that a further alignment must bring
-_MOST_PIECES = 6
 _SAME_SPEED = 1.5e-6
 _RESAMPLER_MARGIN = 256
 
@@ -35,60 +32,53 @@ def remove_tracks(audio: Array, spectrum: Array, sample_rate: int, sources: Sequ
     """Predict the known music in one clip (channels, samples). It is zero where no track matches."""
     xp, stft = namespace(audio), Stft.for_rate(sample_rate)
     frames, hop_s, samples = spectrum.shape[-1], stft.hop_samples / sample_rate, audio.shape[-1]
-    pieces = _choose_pieces(fingerprint.sketch(to_numpy(downmix(audio)), sample_rate), sources)
+    pieces = choose_pieces(fingerprint.sketch(to_numpy(downmix(audio)), sample_rate), sources)
     if not pieces:
         return Removed(zeros(audio.shape, audio), np.zeros(frames, bool), [])
     results = []
-    for tracks, found, own in pieces:
-        allowed = widen(own, 12)[np.rint(np.arange(frames) * hop_s / alignment.FRAME_S).astype(int).clip(max=len(own) - 1)]
-        track = _aligned_track(tracks, found, sample_rate, audio.shape)
+    for found, own in pieces:
+        allowed = widen(own, 12)[
+            np.rint(np.arange(frames) * hop_s / alignment.FRAME_S).astype(int).clip(max=len(own) - 1)
+        ]
+        track = _aligned_track(found, sample_rate, audio.shape)
         results.append(cancel(spectrum, like(track, audio), stft, like(allowed, audio)))
     best = to_numpy(xp.argmin(xp.stack([moving_mean(result.leftover, 1) for result in results]), axis=0))
     music, playing, matches = zeros(audio.shape, audio), np.zeros(frames, bool), []
-    for number, ((_, found, _), result) in enumerate(zip(pieces, results, strict=True)):
+    for number, ((found, _), result) in enumerate(zip(pieces, results, strict=True)):
         own = best == number
-        music += result.music if own.all() else result.music * ramp(like(own.astype(np.float32), audio), stft.hop_samples, samples)
+        music += (
+            result.music
+            if own.all()
+            else result.music * ramp(like(own.astype(np.float32), audio), stft.hop_samples, samples)
+        )
         heard = np.flatnonzero(own & to_numpy(result.playing))
         playing[heard] = True
         if len(heard):
             start_s = max(float(heard[0]) * hop_s, -found.offset_s / found.speed)
             end_s = min(float(heard[-1]) * hop_s, samples / sample_rate)
             offset_s = found.offset_s + start_s * found.speed
-            matches.append(TrackMatch(found.track.name, round(start_s, 5), round(end_s, 5), round(offset_s, 5), round(found.speed, 6)))
+            matches.append(
+                TrackMatch(
+                    found.track.name, round(start_s, 5), round(end_s, 5), round(offset_s, 5), round(found.speed, 6)
+                )
+            )
     return Removed(music, playing, matches)
 
 
-def _choose_pieces(sketch: np.ndarray, sources: Sequence[Tracks]) -> list[tuple[Tracks, Alignment, np.ndarray]]:
-    """The alignments that between them explain the clip, each with the frames it explains best."""
-    verified = []
-    for tracks in sources:
-        aligner, candidates = Aligner(sketch, tracks), tracks.find(sketch)
-        checked = [aligner.check(c) for c in candidates if c.votes >= candidates[0].votes / 12]
-        if tracks.is_named and not any(found.sharpness > _SHARP for found in checked):
-            checked = [aligner.check(aligner.scan(tracks.tracks[0]))]
-        verified += [(tracks, aligner, found) for found in checked if found.sharpness > _SHARP]
-    if not verified:
-        return []
-    curves = moving_mean(np.stack([found.agreement for _, _, found in verified]), 5)
-    chosen, covered = [], np.zeros(curves.shape[1])
-    for _ in range(_MOST_PIECES):
-        gains = (curves - 1.15 * covered - _AGREES / 2).clip(0).sum(1)
-        if gains.max() < _ADDS:
-            break
-        chosen.append(int(gains.argmax()))
-        covered = np.maximum(covered, curves[chosen[-1]])
-    # A piece may be anywhere that no other is clearly better.
-    return [(verified[i][0], verified[i][1].polish(verified[i][2]), curves[i] > covered - _AGREES / 2) for i in chosen]
-
-
-def _aligned_track(tracks: Tracks, found: Alignment, sample_rate: int, shape: tuple[int, int]) -> np.ndarray:
+def _aligned_track(found: Alignment, sample_rate: int, shape: tuple[int, int]) -> np.ndarray:
     """The track on the clip's timeline: its mid channel and, if both are stereo, its side channel."""
     (channels, samples), track = shape, found.track
     step = (1 if abs(found.speed - 1) < _SAME_SPEED else found.speed) * track.sample_rate / sample_rate
     margin = 0 if step == 1 else _RESAMPLER_MARGIN
     start = round(found.offset_s * track.sample_rate - margin * step)
-    audio = tracks.audio(track, start, int((samples + 2 * margin) * step))
-    inputs = downmix(audio)[None] if 1 in (channels, track.channels) else np.stack([audio[0] + audio[1], audio[0] - audio[1]])
+    audio = found.tracks.audio(track, start, int((samples + 2 * margin) * step))
+    inputs = (
+        downmix(audio)[None]
+        if 1 in (channels, track.channels)
+        else np.stack([audio[0] + audio[1], audio[0] - audio[1]])
+    )
     if step != 1:
-        inputs = np.stack([soxr.resample(row, sample_rate * step, sample_rate)[margin : margin + samples] for row in inputs])
+        inputs = np.stack(
+            [soxr.resample(row, sample_rate * step, sample_rate)[margin : margin + samples] for row in inputs]
+        )
     return inputs / (np.abs(inputs).max() + 1e-20)

@@ -1,0 +1,1 @@
+"""Training the music prior. Only this package needs torch."""

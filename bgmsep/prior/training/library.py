@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import soundfile
-from scipy import signal
 from tqdm import tqdm
 
+from bgmsep import media
 from bgmsep.errors import InputError
 from bgmsep.prior.training.sounds import RATE, Rng
 
@@ -24,9 +23,16 @@ class Library:
     chances: np.ndarray
 
     @classmethod
-    def read(cls, folders: Sequence[Path]) -> "Library":
-        """Each folder is drawn equally often; its subfolders by the square root of their duration."""
-        return cls.blend([(cls._read_folder(folder), 1.0) for folder in folders])
+    def read(cls, folder: Path) -> "Library":
+        """Each subfolder is a group, drawn by the square root of its duration."""
+        groups = defaultdict(list)
+        for path in tqdm(list(media.find_media(folder)), f"Reading {folder.name}", disable=None, leave=False):
+            if (sound := media.read_mono(path, RATE, end_s=_LONGEST_S)).any():
+                groups[path.parent].append(_compact(sound))
+        if not groups:
+            raise InputError(f"{folder} holds no audio to train on; give a folder of sound files")
+        chances = np.sqrt([sum(map(len, group)) for group in groups.values()])
+        return cls(list(groups.values()), chances / chances.sum())
 
     @classmethod
     def of(cls, sounds: Iterable[np.ndarray]) -> "Library":
@@ -38,22 +44,6 @@ class Library:
     def blend(cls, parts: Sequence[tuple["Library", float]]) -> "Library":
         chances = np.concatenate([library.chances * weight for library, weight in parts])
         return cls([group for library, _ in parts for group in library.groups], chances / chances.sum())
-
-    @classmethod
-    def _read_folder(cls, folder: Path) -> "Library":
-        groups = defaultdict(list)
-        for path in tqdm(sorted(p for p in folder.rglob("*") if p.is_file()), desc=f"Reading {folder.name}", disable=None, leave=False):
-            try:
-                sound, rate = soundfile.read(path, frames=_LONGEST_S * 48000, dtype="float32", always_2d=True)
-            except Exception as e:
-                print(e); continue
-            sound = signal.resample_poly(sound.mean(1), RATE, rate)
-            if sound.any():
-                groups[path.parent].append(_compact(sound))
-        if not groups:
-            raise InputError(f"{folder} holds no audio to train on; give a folder of sound files")
-        chances = np.sqrt([sum(map(len, group)) for group in groups.values()])
-        return cls(list(groups.values()), chances / chances.sum())
 
     def draw(self, rng: Rng, samples: int, *, gaps: bool = False) -> np.ndarray:
         """`samples` of one group: an excerpt, or several takes end to end, perhaps with `gaps` between."""

@@ -52,7 +52,9 @@ def loss(weights: Weights, dtype: torch.dtype, *batch: torch.Tensor) -> tuple[to
     mask = torch.sigmoid(logits.float())
     kept = mask * mask * mixture
     error_db = 10 * torch.log10((kept - 2 * mask * cross + event).mean((1, 2)).clamp(min=0) + _BEST_ERROR)
-    heard, wanted, whole = (((cells + 1e-6).log() * _COMPRESSION).exp() for cells in (kept, event.minimum(mixture), mixture))
+    heard, wanted, whole = (
+        ((cells + 1e-6).log() * _COMPRESSION).exp() for cells in (kept, event.minimum(mixture), mixture)
+    )
     scale = whole.square().mean((1, 2))
     residue_db = 10 * torch.log10((heard - wanted).square().mean((1, 2)) / scale + 0.01)
     # Clips with one source alone are easy to win decibels on; keep them from taking over.
@@ -62,7 +64,7 @@ def loss(weights: Weights, dtype: torch.dtype, *batch: torch.Tensor) -> tuple[to
 
 
 def fit(
-    mixer: Mixer, start: Weights, *, steps: int, first_step: int = 0, bfloat16: bool = False, report_every: int = 250
+    mixer: Mixer, start: Weights, *, steps: int, bfloat16: bool = False, report_every: int = 250
 ) -> Iterator[Progress]:
     """Train from `start`, yielding now and then. The next batch is mixed while this one is learned."""
     weights = {name: w.clone().requires_grad_() for name, w in start.items()}
@@ -75,13 +77,13 @@ def fit(
     errors = []
     with ThreadPoolExecutor(1) as background:
         upcoming = background.submit(mixer.batch, *_SHAPES[0])
-        for step in range(first_step + 1, steps + 1):
+        for step in range(1, steps + 1):
             batch = map(torch.from_numpy, upcoming.result())
             upcoming = background.submit(mixer.batch, *_SHAPES[step % len(_SHAPES)])
             total, error_db = loss(weights, torch.bfloat16 if bfloat16 else torch.float32, *batch)
             total.backward()
             torch.nn.utils.clip_grad_norm_(weights.values(), 5.0, error_if_nonfinite=True)
-            warm_up, cool_down = (step - first_step) / 100, (steps + 1 - step) / (0.8 * steps)
+            warm_up, cool_down = step / 100, (steps + 1 - step) / (0.8 * steps)
             for optimiser in optimisers:
                 optimiser.param_groups[0]["lr"] = _LEARNING_RATE * min(1, warm_up, cool_down)
                 optimiser.step()

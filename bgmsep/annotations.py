@@ -1,0 +1,190 @@
+"""Read event boundaries, classes and music flags from a CSV file in AVE-PM's columns."""
+
+import csv
+import io
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from bgmsep.errors import InputError
+from bgmsep.findings import Span
+from bgmsep.times import parse_time
+
+_COLUMNS = {
+    "clip": ("sampleid", "path", "file", "filename"),
+    "onset": ("onset",),
+    "offset": ("offset",),
+    "label": ("label", "class", "classname", "category"),
+    "music": ("havebgm", "hasbgm", "hasmusic"),
+    "split": ("split",),
+    "video": ("videoid",),
+    "eventstart": ("eventstart",),
+    "eventend": ("eventend",),
+    "classid": ("classid",),
+}
+_FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y"), True) | dict.fromkeys(("0", "0.0", "false", "no", "n"), False)
+_MASTER, _NAMES, _SPLITS = "PM400-to-AVEPM.csv", "class_name_mapping.csv", ("train", "val", "test")
+_LARGEST_BYTES = 200_000_000
+
+
+@dataclass(frozen=True)
+class Row:
+    clip: str
+    event: Span | None
+    label: str | None
+    has_music: bool | None
+    split: str | None
+    video: str | None  # the source video that the clip was cut from
+    video_event: Span | None  # the event on that video's timeline
+
+
+class Known(NamedTuple):
+    """What the rows say about one file."""
+
+    events: list[Span] | None = None
+    label: str | None = None
+    has_music: bool | None = None
+
+
+class Annotations:
+    def __init__(self, path: Path) -> None:
+        self.path, self.rows = path, _with_ave_pm(path, _read_rows(path))
+        self._by_name: dict[str, list[Row]] = defaultdict(list)
+        for row in self.rows:
+            self._by_name[_key(row.clip)].append(row)
+        clips = set(self._by_name)
+        for row in self.rows:
+            if row.video and _key(row.video) not in clips:
+                self._by_name[_key(row.video)].append(replace(row, event=row.video_event))
+
+    def rows_for(self, file: Path) -> list[Row]:
+        """The rows that name this file: by the end of its path, or by its name with or without its ending."""
+        parts = file.absolute().parts
+        for start in range(len(parts)):
+            tail = PurePosixPath(*parts[start:])
+            for name in (tail, tail.with_suffix("")):
+                if _key(str(name)) in self._by_name:
+                    return self._by_name[_key(str(name))]
+        return []
+
+    def about(self, file: Path) -> Known:
+        rows = self.rows_for(file)
+        labels, flags = {row.label for row in rows}, {row.has_music for row in rows}
+        events = sorted({row.event for row in rows if row.event})
+        return Known(
+            events or None,
+            labels.pop() if len(labels) == 1 else None,
+            True if True in flags else False if flags == {False} else None,
+        )
+
+
+def _key(name: str) -> str:
+    """Spreadsheets drop leading zeros from numbers, and data frames add ".0"."""
+    name = str(PurePosixPath(name.replace("\\", "/")))
+    return name.removesuffix(".0").lstrip("0") or "0" if re.fullmatch(r"\d+(\.0)?", name) else name
+
+
+def _read_rows(path: Path) -> list[Row]:
+    rows = []
+    for line, cells in _read_table(path, "clip"):
+        try:
+            rows.append(_parse_row(cells))
+        except ValueError as error:
+            raise InputError(f"{path}, line {line}: {error}") from error
+    if not rows:
+        raise InputError(f"{path} has no rows under its header; add one for each clip")
+    return rows
+
+
+def _parse_row(cells: dict[str, str]) -> Row:
+    if not cells["clip"]:
+        raise ValueError("the sample_id is empty; name the clip, or remove the row")
+    flag = cells.get("music", "").lower()
+    if flag and flag not in _FLAGS:
+        raise ValueError(f"haveBGM is {cells['music']!r}; write 1 or 0, yes or no, or true or false")
+    return Row(
+        cells["clip"],
+        _parse_span(cells.get("onset", ""), cells.get("offset", "")),
+        re.sub(r"^(\d+)\.0$", r"\1", cells.get("label", "")) or None,
+        _FLAGS.get(flag),
+        cells.get("split", "").lower() or None,
+        cells.get("video") or None,
+        _parse_span(cells.get("eventstart", ""), cells.get("eventend", "")),
+    )
+
+
+def _parse_span(start: str, end: str) -> Span | None:
+    if not start and not end:
+        return None
+    span = parse_time(start), parse_time(end)
+    if span[0] > span[1]:
+        raise ValueError(f"the event ends at {end}, before it starts at {start}; swap or correct them")
+    return span if span[0] < span[1] else None
+
+
+def _read_table(path: Path, needed: str) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row's line number and known cells. Rows above the header and blank rows are passed over."""
+    try:
+        if path.stat().st_size > _LARGEST_BYTES:
+            raise InputError(f"{path} is over 200 MB, too large for annotations; check the path")
+        text = path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f'{path} is not UTF-8 text; save it as "CSV UTF-8"') from error
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
+    lines = io.StringIO(text).readlines()
+    try:
+        start, delimiter, header = _find_header(path, lines, needed)
+        columns = {key: header.index(n) for key, names in _COLUMNS.items() for n in reversed(names) if n in header}
+        reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
+        for cells in reader:
+            line, cells = start + 1 + reader.line_num, [cell.strip() for cell in cells]
+            if not any(cells) or list(map(_plain, cells)) == header:
+                continue
+            if any(cells[len(header) :]) or len(cells) <= max(columns.values()):
+                raise InputError(
+                    f"{path}, line {line}: {len(cells)} values under {len(header)} columns; correct the row"
+                )
+            yield line, {key: cells[index] for key, index in columns.items()}
+    except csv.Error as error:
+        raise InputError(f"{path} is not valid CSV ({error}); check its quotes") from error
+
+
+def _find_header(path: Path, lines: list[str], needed: str) -> tuple[int, str, list[str]]:
+    known = {name for names in _COLUMNS.values() for name in names}
+    for start, line in enumerate(lines[:50]):
+        for delimiter in ",;\t|":
+            header = [_plain(cell) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+            named = [name for name in header if name in known]
+            if set(named) & set(_COLUMNS[needed]) and len(named) > 1:
+                if len(set(named)) < len(named) or ("onset" in named) != ("offset" in named):
+                    raise InputError(
+                        f"{path}, line {start + 1}: a column stands twice, or onset lacks offset; correct the header"
+                    )
+                return start, delimiter, header
+    raise InputError(f"{path} has no header row; name its columns sample_id, onset, offset, label and haveBGM")
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"\(.*\)|[^a-z]", "", name.lower())
+
+
+def _with_ave_pm(path: Path, rows: list[Row]) -> list[Row]:
+    """AVE-PM spreads its facts over five files, with two numberings of the classes. Join them when all are there."""
+    splits = {split: path.with_name(f"{split}.csv") for split in _SPLITS}
+    files = [path.with_name(_MASTER), path.with_name(_NAMES), *splits.values()]
+    if path not in files or not all(file.exists() for file in files):
+        return [replace(row, split=row.split or path.stem) for row in rows] if path.stem in _SPLITS else rows
+    names = {cells["classid"]: cells["label"] for _, cells in _read_table(files[1], "classid")}
+    placed = {
+        row.clip: (split, names.get(row.label or "")) for split, file in splits.items() for row in _read_rows(file)
+    }
+    master = {row.clip: row for row in (rows if path.name == _MASTER else _read_rows(files[0]))}
+    joined = []
+    for row in rows:
+        split, label = placed.get(row.clip, ("none", None))
+        joined.append(replace(master.get(row.clip, row), event=row.event, split=split, label=label))
+    return joined

@@ -1,0 +1,1 @@
+"""Many files: planning, the manifest, and running on processes or a cluster."""

@@ -1,0 +1,87 @@
+"""Map the files of a folder job to their outputs."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from bgmsep.annotations import Annotations
+from bgmsep.batch.manifest import NAME
+from bgmsep.errors import InputError, MediaError
+from bgmsep.media import find_media
+from bgmsep.separation.cleaning import Job, music_name, output_suffix
+
+_OWN_TAGS = (".clean", ".music", ".preview")
+
+
+def plan(
+    paths: Sequence[Path],
+    folder: Path,
+    common: Job,
+    format: str | None,
+    save_music: bool,
+    annotations: Annotations | None,
+) -> list[Job]:
+    """One job for each media file, mirroring the tree into `folder`. All paths become absolute."""
+    jobs = []
+    for path in paths:
+        root = Path(os.path.abspath(path))
+        if root.is_dir() and root.resolve() == folder.resolve():
+            raise MediaError(f"{path} is both the input and the output folder; choose another output")
+        base = root if root.is_dir() and len(paths) == 1 else root.parent
+        for source in _inputs(root, folder):
+            output = (folder / source.relative_to(base)).with_suffix(output_suffix(source, format))
+            job = replace(common, source=source, output=output, music_output=music_name(output) if save_music else None)
+            jobs.append(annotated(job, annotations))
+    if not jobs:
+        raise MediaError(f"no audio or video was found in {', '.join(map(str, paths))}; check the path")
+    require_match(annotations, jobs)
+    return jobs
+
+
+def annotated(job: Job, annotations: Annotations | None) -> Job:
+    """The job with what its rows say; options given on the command line win."""
+    if annotations is None:
+        return job
+    known = annotations.about(job.source)
+    return replace(job, events=job.events or known.events, label=job.label or known.label, has_music=known.has_music)
+
+
+def require_match(annotations: Annotations | None, jobs: Sequence[Job]) -> None:
+    if annotations and not any(annotations.rows_for(job.source) for job in jobs):
+        raise InputError(
+            f"no row of {annotations.path} names an input: it has {annotations.rows[0].clip!r}, "
+            f"and the inputs have {jobs[0].source.name!r}; make sample_id the file's name"
+        )
+
+
+def check_distinct(outputs: Iterator[tuple[Path, Path]], sources: Sequence[Path]) -> None:
+    """Refuse (source, output) pairs that collide with each other or with an input."""
+    inputs, writers = {os.path.realpath(source) for source in sources}, {}
+    for source, output in outputs:
+        real = os.path.realpath(output)
+        if real in inputs:
+            raise MediaError(f"{output} is also an input, and inputs are never replaced; choose another output folder")
+        if real in writers:
+            raise MediaError(
+                f"{writers[real]} and {source} would both become {output}; rename one, or clean them apart"
+            )
+        writers[real] = source
+
+
+def _inputs(root: Path, folder: Path) -> Iterator[Path]:
+    """The media under `root`, less whatever bgmsep made: other jobs' folders, and `x.clean.*` beside `x.*`."""
+
+    @cache
+    def is_output_folder(parent: Path) -> bool:
+        if parent == root or not parent.is_relative_to(root):
+            return False
+        return parent.resolve() == folder.resolve() or (parent / NAME).exists() or is_output_folder(parent.parent)
+
+    found = [path for path in find_media(root) if not is_output_folder(path.parent)]
+    stems = {path.with_suffix("") for path in found}
+    for path in found:
+        stem = path.with_suffix("")
+        if stem.suffix not in _OWN_TAGS or stem.with_suffix("") not in stems:
+            yield path

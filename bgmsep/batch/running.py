@@ -1,0 +1,109 @@
+"""Run a folder job: skip what is done, redo what changed, and never replace what a user edited."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+from bgmsep.batch.manifest import Entry, Manifest
+from bgmsep.batch.planning import check_distinct
+from bgmsep.batch.task import Done, Settings, Task, stamp
+from bgmsep.batch.workers import run_each
+from bgmsep.errors import BgmsepError, MediaError
+from bgmsep.files import digest, writing
+from bgmsep.separation.cleaning import Cleaned, Job
+
+_MOST_GPU_JOBS = 4  # each process holds a CUDA context
+
+
+class Outcome(NamedTuple):
+    job: Job
+    result: Cleaned | BgmsepError
+
+
+class Batch:
+    """Checks everything that can be checked before any work; `run` then does what is `pending`."""
+
+    def __init__(
+        self, jobs: Sequence[Job], manifest: Manifest, settings: Settings, *, plot: bool, overwrite: bool
+    ) -> None:
+        separator = settings.separator()
+        self._on_gpu = separator.device == "cuda"
+        self._manifest, self._overwrite = manifest, overwrite
+        self._task = Task(settings, tuple(settings.identity(separator).items()), plot)
+        inputs = [*(job.source for job in jobs), *filter(None, (settings.reference, settings.bank))]
+        check_distinct(((job.source, output) for job in jobs for output in self._task.outputs(job)), inputs)
+        for output in (output for job in jobs for output in self._task.outputs(job)):
+            if output.exists() and not manifest.versions(output) and not overwrite:
+                raise MediaError(f"{output} exists and is not from bgmsep; choose another folder, or pass --overwrite")
+        self.pending = [job for job in jobs if not self._is_done(job)]
+
+    def run(self, *, jobs: int, scheduler: str | None = None) -> Iterator[Outcome]:
+        jobs = min(jobs, len(self.pending), _MOST_GPU_JOBS if self._on_gpu else jobs)
+        for job, result in run_each(self._task, self.pending, jobs=jobs, scheduler=scheduler):
+            try:
+                if isinstance(result, BgmsepError):
+                    raise result
+                yield Outcome(job, self._publish(job, result))
+            except BgmsepError as error:
+                message = str(error) if str(job.source) in str(error) else f"{job.source}: {error}"
+                self._manifest.append({**self._entry(job), "status": "failed", "error": message})
+                yield Outcome(job, BgmsepError(message))
+        self._manifest.compact()
+
+    def _settings(self, job: Job) -> dict[str, Any]:
+        return {
+            **dict(self._task.identity),
+            "events": job.events and [list(span) for span in job.events],
+            "label": job.label,
+            "has_music": job.has_music,
+            "track": job.track,
+            "part": [job.start_s, job.end_s] if job.is_part else None,
+        }
+
+    def _entry(self, job: Job) -> Entry:
+        """A new entry, which still vouches for the files that earlier runs left."""
+        written = (self._manifest.entry(job.output) or {}).get("written", {})
+        return {
+            "input": str(job.source),
+            "output": self._manifest.name_of(job.output),
+            "settings": self._settings(job),
+            "written": written,
+        }
+
+    def _is_done(self, job: Job) -> bool:
+        manifest, entry = self._manifest, self._manifest.entry(job.output)
+        if not entry or entry.get("status") != "done" or entry.get("settings") != self._settings(job):
+            return False
+        for output in self._task.outputs(job):
+            if manifest.name_of(output) not in entry["current"] or not output.exists():
+                return False
+            # An entry precedes its rename, so after a kill the older version may still be there.
+            if (self._overwrite or len(manifest.versions(output)) > 1) and digest(output) != entry["written"][
+                manifest.name_of(output)
+            ]:
+                return False
+        now = stamp(job.source)
+        return bool(now) and (now == entry["input_stamp"] or digest(job.source) == entry["input_digest"])
+
+    def _publish(self, job: Job, done: Done) -> Cleaned:
+        manifest, entry = self._manifest, self._entry(job)
+        with writing(job.output, *(draft for draft, _ in done.drafts.values())):
+            for output in done.drafts:
+                if output.exists() and not self._overwrite and not manifest.owns(output):
+                    raise MediaError(f"{output} was edited, so it is kept; move it away, or pass --overwrite")
+            written = {manifest.name_of(output): file_digest for output, (_, file_digest) in done.drafts.items()}
+            manifest.append(
+                {
+                    **entry,
+                    "written": entry["written"] | written,
+                    "current": list(written),
+                    "status": "done",
+                    "input_stamp": done.source_stamp,
+                    "input_digest": done.source_digest,
+                    "duration_s": round(done.cleaned.duration_s, 3),
+                    "findings": asdict(done.cleaned.findings),
+                }
+            )
+            for output, (draft, _) in done.drafts.items():
+                draft.replace(output)
+        return done.cleaned

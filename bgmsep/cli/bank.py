@@ -1,0 +1,105 @@
+"""`bgmsep bank build | add | info`."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+import bgmsep
+from bgmsep.cli.common import PATH, overwrite_option, printable, progress_bar
+
+_TRACKS_LISTED = 20
+
+
+@click.group()
+def bank() -> None:
+    """Build and inspect banks of event templates and music tracks."""
+
+
+def _content_options(command: Callable) -> Callable:
+    for option in (
+        click.option("--music", type=PATH, multiple=True, help="A track, or a folder of tracks. Repeatable."),
+        click.option(
+            "--annotations", type=PATH, help="Take --events' classes from this CSV's music-free training rows."
+        ),
+        click.option(
+            "--events", type=PATH, multiple=True, help="Music-free sounds, in a subfolder for each class. Repeatable."
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+@bank.command()
+@_content_options
+@click.option("-o", "--output", type=PATH, required=True, help="The bank to write, such as my.bank.")
+@overwrite_option
+def build(output: Path, overwrite: bool, **content: Any) -> None:
+    """Make a new bank."""
+    from bgmsep.files import check_outputs
+
+    check_outputs(
+        [output], [*content["music"], *content["events"], *filter(None, [content["annotations"]])], overwrite=overwrite
+    )
+    with bgmsep.Bank.creating(output) as new:
+        _fill(new, **content)
+        summary = _summary(new)
+    click.echo(printable(f"wrote {output}: {summary}"))
+
+
+@bank.command()
+@click.argument("path", metavar="BANK", type=PATH)
+@_content_options
+def add(path: Path, **content: Any) -> None:
+    """Add to a bank: everything given or, after any error, nothing."""
+    existing = bgmsep.Bank.load(path)
+    _fill(existing, **content)
+    click.echo(printable(f"{path} now holds {_summary(existing)}"))
+
+
+@bank.command()
+@click.argument("path", metavar="[BANK]", type=PATH, required=False)
+@click.option("--all", "everything", is_flag=True, help="List every track.")
+def info(path: Path | None, everything: bool) -> None:
+    """Check a bank, and list what it holds. Without BANK, the starter bank."""
+    opened = bgmsep.Bank.load(path) if path else bgmsep.Bank.starter()
+    opened.verify()
+    click.echo(printable(f"{path or 'The starter bank'}: {_summary(opened)}"))
+    for label, sounds in opened.sound_counts().items():
+        click.echo(printable(f"  class {label}: {opened.templates[label].shape[1]} templates from {sounds} recordings"))
+    listed = opened.tracks[: None if everything else _TRACKS_LISTED]
+    for track in listed:
+        click.echo(
+            printable(f"  track {track.name}: {track.duration_s:.0f} s, {track.sample_rate} Hz, {track.channels} ch")
+        )
+    if len(listed) < len(opened.tracks):
+        click.echo(f"  and {len(opened.tracks) - len(listed)} more; --all lists them")
+
+
+def _fill(target: "bgmsep.Bank", events: tuple[Path, ...], music: tuple[Path, ...], annotations: Path | None) -> None:
+    from bgmsep.annotations import Annotations
+    from bgmsep.bank import sources
+    from bgmsep.media import find_media
+
+    if not events and (annotations or not music):
+        raise click.UsageError(
+            "--annotations needs --events, the folder of its clips" if annotations else "give --events, --music or both"
+        )
+    rows, classes = Annotations(annotations) if annotations else None, defaultdict(list)
+    for folder in events:
+        for label, sounds in (sources.from_annotations(folder, rows) if rows else sources.from_folders(folder)).items():
+            classes[label] += sounds
+    tracks = [track for path in music for track in find_media(path)]
+    if music and not tracks:
+        raise bgmsep.BankError(f"{music[0]} holds no audio; give a track or a folder of tracks")
+    with progress_bar(len(tracks) + sum(map(len, classes.values())), "file", leave=False) as bar:
+        target.add(events=classes, music=tracks, progress=lambda path: bar.update())
+
+
+def _summary(opened: "bgmsep.Bank") -> str:
+    minutes = sum(track.duration_s for track in opened.tracks) / 60
+    return f"{len(opened.labels)} event class(es), {len(opened.tracks)} track(s)" + (
+        f" ({minutes:.1f} min)" if minutes else ""
+    )

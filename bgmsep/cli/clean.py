@@ -1,0 +1,80 @@
+"""`bgmsep clean`: its options."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bgmsep.cli.common import (
+    PATH,
+    Stretch,
+    Time,
+    device_option,
+    jobs_option,
+    overwrite_option,
+    require_extra,
+    track_option,
+)
+
+_EXAMPLES = """\b
+Examples:
+  bgmsep clean talk.mp4                        writes talk.clean.mp4
+  bgmsep clean talk.mp4 --reference song.mp3   cancels that song
+  bgmsep clean clips/ -o cleaned/              mirrors the tree; run again to resume
+"""
+
+
+@click.command(epilog=_EXAMPLES)
+@click.argument("paths", nargs=-1, required=True, type=PATH)
+@click.option(
+    "-o", "--output", metavar="PATH", help="A file, or a folder for many.  [default: NAME.clean.EXT, or cleaned/]"
+)
+@click.option(
+    "-m",
+    "--method",
+    default="auto",
+    metavar="NAME",
+    help="auto, self-nmf, template-nmf, lms, or a plugin.  [default: auto]",
+)
+@click.option(
+    "--strength", type=float, default=1.0, metavar="0..1", help="How much of the music to remove.  [default: 1]"
+)
+@click.option(
+    "--event", "events", type=Stretch(), multiple=True, help="Where the wanted sound is, as 2.0:7.5. Repeatable."
+)
+@click.option("--reference", type=PATH, help="The music track itself, to cancel exactly.")
+@click.option("--bank", type=PATH, help="Event templates and tracks from `bgmsep bank build`.")
+@click.option("--label", metavar="CLASS", help="The event's class in the bank.")
+@click.option("--annotations", type=PATH, help="A CSV file of boundaries, classes and music flags.")
+@click.option(
+    "--format", metavar="ENDING", help="The output's format; wav, flac, mp3 and the like hold the sound alone."
+)
+@click.option("--save-music", is_flag=True, help="Also write what was removed, as NAME.music.EXT.")
+@click.option("--plot", is_flag=False, flag_value="", metavar="[FILE.png]", help="Draw before, after and removed.")
+@click.option(
+    "--report", is_flag=False, flag_value="", metavar="[FILE.html]", help="Write a page with pictures and A/B players."
+)
+@click.option("--from", "start_s", type=Time(), default=0, help="Preview from here, in seconds or M:SS.")
+@click.option("--to", "end_s", type=Time(), help="Preview up to here.")
+@track_option
+@click.option("--no-prior", is_flag=True, help="Run the paper's plain method, without the network.")
+@click.option("--prior", type=PATH, help="Weights from `bgmsep train`, in place of the shipped ones.")
+@device_option
+@jobs_option
+@click.option("--scheduler", metavar="tcp://HOST:PORT", help="Run on this Dask cluster.")
+@overwrite_option
+def clean(paths: tuple[Path, ...], **given: Any) -> int:
+    """Remove the music from audio or video files, or from whole folders."""
+    for option, suffix in (("plot", ".png"), ("report", ".html")):
+        if given[option] and not given[option].lower().endswith(suffix):
+            raise click.UsageError(f"--{option} takes a {suffix} file, not {given[option]!r}; put it after the inputs")
+        if given[option] is not None:
+            require_extra("plot", f"--{option}", "matplotlib", "jinja2")
+    if given["no_prior"] and given["prior"]:
+        raise click.UsageError("--prior and --no-prior contradict each other; give one")
+    from bgmsep.cli.cleaning import Request, clean_many, clean_one
+
+    request = Request(**given)
+    is_many = len(paths) > 1 or paths[0].is_dir() or request.scheduler or (request.output or "").endswith(("/", os.sep))
+    return clean_many(paths, request) if is_many else clean_one(paths[0], request)

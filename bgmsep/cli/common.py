@@ -1,0 +1,72 @@
+"""Options and output that several commands share."""
+
+import importlib.util
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bgmsep.errors import BgmsepError
+from bgmsep.times import parse_time
+
+PATH = click.Path(path_type=Path)
+
+device_option = click.option(
+    "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Where to compute.  [default: auto]"
+)
+jobs_option = click.option(
+    "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Files at a time.  [default: every core]"
+)
+track_option = click.option(
+    "--track", type=click.IntRange(1), metavar="N", help="The audio track, from 1.  [default: the one a player picks]"
+)
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Replace existing outputs. Inputs are never replaced."
+)
+
+
+class Time(click.ParamType):
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            return parse_time(str(value))
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+class Stretch(click.ParamType):
+    """START:END in seconds, or START-END, where each may be M:SS."""
+
+    name = "start:end"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[float, float]:
+        try:
+            start, end = map(parse_time, value.split("-" if "-" in value else ":"))
+        except ValueError:
+            self.fail(f"{value!r} is not a stretch of time; write 2.0:7.5 in seconds, or 1:02-1:10", param, ctx)
+        if start >= end:
+            self.fail(f"{value!r} ends before it starts; write START:END in seconds", param, ctx)
+        return start, end
+
+
+def require_extra(extra: str, feature: str, *modules: str) -> None:
+    if not all(map(importlib.util.find_spec, modules)):
+        raise BgmsepError(
+            f'{feature} needs {" and ".join(modules)}; in the project\'s folder, run: pip install ".[{extra}]"'
+        )
+
+
+def printable(text: object) -> str:
+    """One line, with no control characters from a file's name left to act on the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def progress_bar(total: float | None, unit: str, **options: Any) -> Any:
+    """A bar with the time left. In a log file it is redrawn only twice a minute."""
+    from tqdm import tqdm
+
+    quiet_s = 0.5 if sys.stderr.isatty() else 30
+    return tqdm(total=total, unit=unit, delay=quiet_s, mininterval=quiet_s, maxinterval=60, smoothing=0.05, **options)

@@ -1,0 +1,80 @@
+"""`bgmsep detect`."""
+
+import csv
+import json
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+import bgmsep
+from bgmsep.cli.common import PATH, device_option, jobs_option, printable, progress_bar, track_option
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, type=PATH)
+@click.option(
+    "--format", type=click.Choice(["table", "csv", "json"]), default="table", help="How to print.  [default: table]"
+)
+@track_option
+@device_option
+@jobs_option
+def detect(paths: tuple[Path, ...], format: str, track: int | None, device: str, jobs: int | None) -> int:
+    """Say whether and where each file has music."""
+    from bgmsep.batch.workers import run_each, usable_cores
+    from bgmsep.devices import choose_device
+    from bgmsep.media import find_media
+
+    files = list(dict.fromkeys(file for path in paths for file in find_media(path)))
+    if not files:
+        raise bgmsep.MediaError(f"no audio or video was found in {', '.join(map(str, paths))}; check the path")
+    listen, rows = partial(bgmsep.detect, track=track, device=choose_device(device)), {}
+    with progress_bar(len(files), "file", leave=False) as bar:
+        for file, found in run_each(listen, files, jobs=min(jobs or usable_cores(), len(files))):
+            if isinstance(found, bgmsep.BgmsepError):
+                bar.clear()
+                click.echo(
+                    printable(f"error: {found}" if str(file) in str(found) else f"error: {file}: {found}"), err=True
+                )
+            else:
+                rows[file] = {
+                    "path": str(file),
+                    "haveBGM": int(found.has_music),
+                    "music_s": round(found.music_s, 2),
+                    "duration_s": round(found.duration_s, 2),
+                    "music_spans": [[round(time, 2) for time in span] for span in found.music_spans],
+                }
+            bar.update()
+    {"table": _print_table, "csv": _print_csv, "json": _print_json}[format](
+        [rows[file] for file in files if file in rows]
+    )
+    return int(len(rows) < len(files))
+
+
+def _spans(row: dict[str, Any]) -> str:
+    return " ".join(f"{start:.1f}-{end:.1f}" for start, end in row["music_spans"])
+
+
+def _print_table(rows: list[dict[str, Any]]) -> None:
+    width = max((len(printable(row["path"])) for row in rows), default=0)
+    click.echo(f"{'file':{width}}  music  seconds  where")
+    for row in rows:
+        verdict = "yes" if row["haveBGM"] else "no"
+        click.echo(f"{printable(row['path']):{width}}  {verdict:5}  {row['duration_s']:7.1f}  {_spans(row)}".rstrip())
+
+
+def _print_csv(rows: list[dict[str, Any]]) -> None:
+    writer = csv.DictWriter(
+        sys.stdout, ["path", "haveBGM", "music_s", "duration_s", "music_spans"], lineterminator="\n"
+    )
+    writer.writeheader()
+    for row in rows:
+        # "./" names the same file, and keeps a spreadsheet from running the name as a formula.
+        prefix = "./" if row["path"].lstrip().startswith(tuple("=+-@")) else ""
+        writer.writerow({**row, "path": prefix + printable(row["path"]), "music_spans": _spans(row)})
+
+
+def _print_json(rows: list[dict[str, Any]]) -> None:
+    click.echo("[\n" + ",\n".join(map(json.dumps, rows)) + "\n]")

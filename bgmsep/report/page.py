@@ -1,0 +1,75 @@
+"""One self-contained HTML page, with pictures and A/B players."""
+
+import base64
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+import soundfile
+
+from bgmsep.errors import BgmsepError
+from bgmsep.files import atomic
+from bgmsep.findings import Findings
+from bgmsep.report.comparison import RATE, side_by_side
+from bgmsep.report.figure import draw
+from bgmsep.separation.cleaning import Job
+
+MOST_SHOWN = 40  # files with a picture and players; the table lists every file
+EXCERPT_S = 30
+
+
+class Line(NamedTuple):
+    name: str
+    job: Job
+    duration_s: float = 0.0
+    findings: Findings | None = None
+    error: str | None = None
+
+
+def write_report(path: Path, lines: Sequence[Line]) -> None:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("bgmsep.report", "."), autoescape=True)
+    shown = {number: _card(lines[number]) for number in _choose(lines)}
+    page = environment.get_template("page.html").generate(lines=lines, shown=shown)
+    with atomic(path) as draft, draft.open("w", encoding="utf-8", errors="replace") as file:
+        file.writelines(page)
+
+
+def _choose(lines: Sequence[Line]) -> list[int]:
+    """Every cleaned file if they are few; else a spread from the most music to the least."""
+    shares = {n: line.findings.music_share for n, line in enumerate(lines) if line.findings and line.duration_s}
+    ranked = sorted(shares, key=lambda n: -shares[n])
+    if len(ranked) > MOST_SHOWN:
+        ranked = [n for n in ranked if shares[n]] or ranked
+    return sorted({ranked[round(i)] for i in np.linspace(0, len(ranked) - 1, min(len(ranked), MOST_SHOWN))})
+
+
+def _card(line: Line) -> dict[str, Any]:
+    job, spans = line.job, line.findings.music_spans if line.findings else ()
+    skip_s = max(0.0, min(spans[0][0] - job.start_s if spans else 0.0, line.duration_s - EXCERPT_S))
+    try:
+        pair = next(side_by_side(job, job.output, EXCERPT_S * RATE, skip_s))
+        picture = draw(job, job.output, "jpeg")
+    except BgmsepError as error:  # the user moved or edited a file
+        return {"error": str(error)}
+    pair = pair if pair.shape[1] <= 2 else pair.mean(1, keepdims=True)
+    pair = pair / max(1.0, float(np.abs(pair).max()))
+    sounds = zip(("Before", "After", "Removed"), (*pair, pair[0] - pair[1]), strict=True)
+    return {
+        "picture": _data_url("image/jpeg", picture),
+        "sounds": {name: _data_url("audio/mpeg", _mp3(sound)) for name, sound in sounds},
+        "from_s": job.start_s + skip_s,
+        "length_s": pair.shape[-1] / RATE,
+    }
+
+
+def _mp3(sound: np.ndarray) -> bytes:
+    file = io.BytesIO()
+    soundfile.write(file, sound.T.clip(-1, 1), RATE, format="MP3", bitrate_mode="CONSTANT", compression_level=0.65)
+    return file.getvalue()
+
+
+def _data_url(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

@@ -1,0 +1,180 @@
+"""Clean a file of any length: audio in, audio out, or video in, video out."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bgmsep.errors import InputError, MediaError
+from bgmsep.files import PathLike, check_outputs, draft_beside, writing
+from bgmsep.findings import Findings, Span
+from bgmsep.media import Sound, write_like
+from bgmsep.media.codecs import Target
+from bgmsep.media.spool import Spool
+from bgmsep.separation.pipeline import Recording, Reference, Separator
+
+if TYPE_CHECKING:
+    from bgmsep.bank import Bank
+
+Progress = Callable[[float, float], object]  # seconds done, and seconds in all
+
+
+@dataclass(frozen=True)
+class Job:
+    """One file to clean, and what is known about it."""
+
+    source: Path
+    output: Path
+    music_output: Path | None = None
+    events: Sequence[Span] | None = None
+    label: str | None = None
+    has_music: bool | None = None  # False carries the sound over unheard
+    track: int | None = None
+    start_s: float = 0.0
+    end_s: float | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.start_s < (np.inf if self.end_s is None else self.end_s):
+            raise InputError("the part to clean is empty; give a start from 0, and an end after it")
+
+    @property
+    def outputs(self) -> list[Path]:
+        return [self.output, self.music_output] if self.music_output else [self.output]
+
+    @property
+    def is_part(self) -> bool:
+        return self.start_s > 0 or self.end_s is not None
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    output: Path
+    music_output: Path | None
+    duration_s: float
+    findings: Findings
+
+
+def clean_file(
+    source: PathLike,
+    output: PathLike | None = None,
+    method: str = "auto",
+    *,
+    events: Sequence[Span] | None = None,
+    bank: "Bank | PathLike | None" = None,
+    label: str | None = None,
+    reference: Reference | None = None,
+    strength: float = 1.0,
+    prior: bool | PathLike = True,
+    device: str = "auto",
+    format: str | None = None,
+    save_music: bool = False,
+    track: int | None = None,
+    start_s: float = 0.0,
+    end_s: float | None = None,
+    overwrite: bool = False,
+) -> Cleaned:
+    """Remove the music from an audio or video file. Takes the options of `separate`, and these:
+
+    Args:
+        output: Its ending chooses the format. The default is `name.clean.ext` beside the source.
+        format: An ending for the default output, such as "wav" for a video's sound alone.
+        save_music: Also write what was removed, as `name.music.ext`.
+        track: The audio track to clean, from 1. The default is the one a player would choose.
+        start_s: With `end_s`, write only this part, by default as `name.preview.ext`.
+        overwrite: Replace existing outputs. An input is never replaced.
+    """
+    job = Job(Path(source), Path(), events=events, label=label, track=track, start_s=start_s, end_s=end_s)
+    job = name_outputs(job, None if output is None else Path(output), format, save_music)
+    others = [Path(given) for given in (reference, bank, prior) if isinstance(given, str | Path)]
+    check_outputs(job.outputs, [job.source, *others], overwrite=overwrite)
+    separator = Separator(method, bank=bank, reference=reference, strength=strength, prior=prior, device=device)
+    return clean(job, separator, overwrite=overwrite)
+
+
+def name_outputs(job: Job, output: Path | None, format: str | None, save_music: bool) -> Job:
+    """Fill in the job's outputs. An `output` that is a folder gets the source's name."""
+    suffix = output_suffix(job.source, format)
+    if output is None:
+        output = job.source.with_name(f"{job.source.stem}.{'preview' if job.is_part else 'clean'}{suffix}")
+    elif output.is_dir():
+        output /= job.source.stem + suffix
+    elif format and output.suffix.lower() != suffix:
+        raise InputError(f"the output {output} does not end in {suffix}; give just one of the name and the format")
+    return replace(job, output=output, music_output=music_name(output) if save_music else None)
+
+
+def output_suffix(source: Path, format: str | None) -> str:
+    """The format asked for; else the source's own ending, if that can be written."""
+    if format:
+        return "." + format.lower().lstrip(".")
+    try:
+        Target.named(source)
+    except MediaError:
+        return ".mkv" if _has_picture(source) else ".wav"
+    return source.suffix
+
+
+def _has_picture(source: Path) -> bool:
+    try:
+        return Sound.open(source).has_picture
+    except MediaError:
+        return False  # reported when the file's turn comes
+
+
+def music_name(output: Path) -> Path:
+    suffix = ".wav" if Target.named(output).holds_picture else output.suffix
+    return output.with_name(f"{output.stem.removesuffix('.clean')}.music{suffix}")
+
+
+def clean(job: Job, separator: Separator, *, overwrite: bool, progress: Progress | None = None) -> Cleaned:
+    cleaned, drafts = write_drafts(job, separator, progress)
+    with writing(job.output, *drafts.values()):
+        check_outputs(drafts, overwrite=overwrite)  # again, as a long file takes a while
+        for output, draft in drafts.items():
+            draft.replace(output)
+    return cleaned
+
+
+def write_drafts(job: Job, separator: Separator, progress: Progress | None = None) -> tuple[Cleaned, dict[Path, Path]]:
+    """Do all the work under hidden names. Gives each output's draft, for the caller to rename."""
+    Target.named(job.output)
+    sound = Sound.open(job.source, track=job.track)
+    with writing(job.output):
+        drafts = {output: draft_beside(output) for output in job.outputs}
+    with writing(job.output, *drafts.values()), ExitStack() as stack:
+        spools = [stack.enter_context(closing(Spool(sound.channels, sound.dtype, d.parent))) for d in drafts.values()]
+        findings, duration_s, changed = _separate(job, sound, separator, spools, progress)
+        part = (job.start_s, job.start_s + duration_s) if job.is_part else None
+        notes = [*findings.notes, *sound.notes]
+        for (output, draft), spool in zip(drafts.items(), spools, strict=True):
+            is_main = output == job.output
+            said = write_like(sound, spool, draft, name=output, unchanged=is_main and not changed, part=part)
+            notes += said if is_main else [f"{output.name}: {note}" for note in said]
+    return Cleaned(job.output, job.music_output, duration_s, replace(findings, notes=tuple(notes))), drafts
+
+
+def _separate(
+    job: Job, sound: Sound, separator: Separator, spools: list[Spool], progress: Progress | None
+) -> tuple[Findings, float, bool]:
+    """Fill the spools with foreground and, if wanted, music. Also gives the duration, and whether anything changed."""
+    samples, changed, total_s = 0, False, min(job.end_s or np.inf, sound.duration_s) - job.start_s
+    try:
+        recording = Recording(sound.sample_rate, job.events, job.start_s)
+        recording.check_events(sound.duration_s)
+        for stems in separator.stream(
+            sound.blocks(job.start_s, job.end_s), recording, job.label, bypass=job.has_music is False
+        ):
+            for spool, stem in zip(spools, stems, strict=False):
+                spool.append(stem)
+            samples, changed = samples + stems[0].shape[1], changed or bool(stems[1].any())
+            if progress:
+                progress(samples / sound.sample_rate, total_s)
+    except InputError as error:
+        raise InputError(f"{job.source}: {error}") from error
+    findings = (
+        Findings(notes=("marked as having no music",)) if job.has_music is False else separator.findings(recording)
+    )
+    return findings, samples / sound.sample_rate, changed

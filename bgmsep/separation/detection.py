@@ -1,0 +1,51 @@
+"""Whether and where a recording has music."""
+
+import os
+from dataclasses import dataclass
+
+from bgmsep.devices import unwrap
+from bgmsep.dsp.arrays import Array
+from bgmsep.dsp.layout import as_channels
+from bgmsep.errors import InputError
+from bgmsep.files import PathLike
+from bgmsep.findings import Span
+from bgmsep.methods import Clips, Estimate, Guide
+from bgmsep.methods.listening import listen
+from bgmsep.methods.masking import no_music, report
+from bgmsep.separation.pipeline import Recording, Separator
+
+
+@dataclass(frozen=True)
+class Detection:
+    duration_s: float
+    music_spans: tuple[Span, ...]
+
+    @property
+    def has_music(self) -> bool:
+        return bool(self.music_spans)
+
+    @property
+    def music_s(self) -> float:
+        return sum(end - start for start, end in self.music_spans)
+
+
+def detect(
+    audio: Array | PathLike, sample_rate: int | None = None, *, track: int | None = None, device: str = "auto"
+) -> Detection:
+    """Find the music in a file, or in an array at `sample_rate`. This is the decision that cleaning makes."""
+    if isinstance(audio, str | os.PathLike):
+        from bgmsep.media import Sound
+
+        sound = Sound.open(audio, track=track)
+        blocks, sample_rate = sound.blocks(), sound.sample_rate
+    elif sample_rate is None:
+        raise InputError("an array needs its sample rate; call detect(audio, sample_rate)")
+    else:
+        blocks = iter([as_channels(unwrap(audio))])
+    recording = Recording(sample_rate)
+    samples = sum(block.shape[-1] for block, _ in Separator(_only_listen, device=device).stream(blocks, recording))
+    return Detection(samples / sample_rate, recording.findings().music_spans)
+
+
+def _only_listen(clips: Clips, guide: Guide) -> Estimate:
+    return no_music(clips)._replace(findings=report("the prior", clips, listen(clips, guide).playing))
