@@ -75,8 +75,9 @@ def score_case(case, bank, clips):
         gains.append(bgmsep.si_sdr(kept, event) - bgmsep.si_sdr(audio, event))
     gains = np.array(gains)
     print(
-        f"{case:14s} {'ok  ' if gains.mean() >= TARGET_DB else 'MISS'} mean {gains.mean():5.1f} dB, worst {gains.min():5.1f} dB,"
-        f" under 3 dB on {np.sum(gains < 3)} of {len(gains)}, {1000 * np.median(seconds):.0f} ms a clip",
+        f"{case:14s} {'ok  ' if gains.mean() >= TARGET_DB else 'MISS'} mean {gains.mean():5.1f} dB,"
+        f" worst {gains.min():5.1f} dB, under 3 dB on {np.sum(gains < 3)} of {len(gains)},"
+        f" {1000 * np.median(seconds):.0f} ms a clip",
         flush=True,
     )
 

@@ -1,7 +1,7 @@
 """Choose the container and codec that keep as much of the source as an output's name allows."""
 
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -21,6 +21,10 @@ _MUXERS = {
     "dts": "none",
     "amr": "none",
 }
+_DEMUXERS = {"adts": "aac", "opus": "ogg", "ogv": "ogg"}
+# These cannot tell a decoder to skip an encoder's priming samples, so the sound is shifted instead.
+_UNPRIMED_MUXERS = ("adts", "ac3", "eac3", "mp2", "avi", "flv", "asf", "mpeg", "svcd", "mpegts")
+_PRIMING = {"aac": 1024, "mp3": 1105, "mp2": 481, "ac3": 256, "eac3": 256}
 _PCM_MUXERS = {"wav": "le", "w64": "le", "caf": "le", "aiff": "be", "au": "be"}  # with their byte order
 _ENCODERS = {"mp3": "libmp3lame", "opus": "libopus"}
 _REUSED = frozenset(["aac", "ac3", "alac", "eac3", "flac", "mp2", "mp3", "opus", "wavpack", "wmav2"])
@@ -64,7 +68,7 @@ class Target:
 
     def is_format_of(self, sound: Sound) -> bool:
         """Whether the source is already this kind of file."""
-        return self.muxer.replace("adts", "aac").replace("opus", "ogg") in sound.container.split(",")
+        return _DEMUXERS.get(self.muxer, self.muxer) in sound.container.split(",")
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,11 @@ class Encoding:
     sample_rate: int
     bits: int | None  # of integer samples; None where peaks above full scale survive
     bit_rate: int = 0
-    options: dict[str, str] = field(default_factory=dict)
+    priming: int = 0  # samples that the encoder puts in front, and the container cannot hide
+
+    @property
+    def options(self) -> dict[str, str]:
+        return {"aac_coder": "fast"} if self.codec == "aac" else {}
 
     @property
     def encoder(self) -> str:
@@ -114,7 +122,9 @@ def choose_encoding(sound: Sound, target: Target) -> Encoding:
             if bit_rate <= 192_000
             else 320_000
         )
-    return Encoding(codec, rate, None, bit_rate, {"aac_coder": "fast"} if codec == "aac" else {})
+    if codec == "wmav2" and not (target.holds_picture and sound.has_picture):  # its decoder drops a frame
+        return Encoding(codec, rate, None, bit_rate, -512 if rate <= 16_000 else -1024 if rate <= 22_050 else -2048)
+    return Encoding(codec, rate, None, bit_rate, _PRIMING.get(codec, 0) if target.muxer in _UNPRIMED_MUXERS else 0)
 
 
 def _choose_codec(sound: Sound, target: Target) -> str:

@@ -1,6 +1,8 @@
 """Decode a file's sound, block by block, in step with its picture."""
 
+import itertools
 import math
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,8 +19,11 @@ from bgmsep.dsp.layout import MOST_CHANNELS
 from bgmsep.errors import InputError, MediaError
 from bgmsep.files import PathLike
 
+_Timed = tuple[int | None, av.AudioFrame]
+
+_LOOKAHEAD = 12
 _BLOCK_SAMPLES = 1 << 16
-_JITTER_S = 0.005  # timestamps off by less are rounding, not a gap
+_JITTER_S = 0.002  # timestamps off by less are rounding, not a gap
 _LONGEST_GAP_S = 3600
 _MOST_DAMAGE = 0.1  # of the sound, replaced by silence
 _EXACT_LENGTH_FORMATS = ("mov", "flac")  # their headers state the length to the sample
@@ -140,8 +145,8 @@ class Sound:
 
     def _decode(self) -> Iterator[np.ndarray]:
         queue, position = av.AudioFifo(), 0
-        for at, frame in self._frames():
-            gap = 0 if at is None or abs(at - position) < _JITTER_S * self.sample_rate else at - position
+        for ahead in _with_lookahead(self._frames()):
+            frame, gap = ahead[0][1], _lasting_gap(ahead, position, _JITTER_S * self.sample_rate)
             if gap > _LONGEST_GAP_S * self.sample_rate:
                 raise _unreadable(self.path, "its timestamps jump by over an hour")
             if gap:
@@ -158,7 +163,7 @@ class Sound:
                 yield from self._drain(queue)
         yield from self._drain(queue)
 
-    def _frames(self) -> Iterator[tuple[int | None, av.AudioFrame]]:
+    def _frames(self) -> Iterator[_Timed]:
         """Each frame, with the sample where it belongs if a picture or lost packets make that matter."""
         damaged, packets = 0, 0
         with open_input(self.path) as container:
@@ -203,6 +208,26 @@ class Sound:
         if raw.dtype.kind != "f":
             samples *= 2.0 ** (1 - 8 * raw.itemsize)
         return samples
+
+
+def _with_lookahead(frames: Iterator[_Timed]) -> Iterator[deque[_Timed]]:
+    """Each frame, followed by the next few."""
+    ahead = deque(itertools.islice(frames, _LOOKAHEAD))
+    while ahead:
+        yield ahead
+        ahead.popleft()
+        ahead.extend(itertools.islice(frames, 1))
+
+
+def _lasting_gap(ahead: deque[_Timed], position: int, tolerance: float) -> int:
+    """Samples missing (or, if negative, repeated) before the first frame. Jitter that later frames undo is no gap."""
+    gaps: list[int] = []
+    for at, frame in ahead:
+        if at is None or abs(at - position) < tolerance or (gaps and gaps[0] * (at - position) < 0):
+            return 0
+        gaps.append(at - position)
+        position += frame.samples
+    return gaps[0] if max(gaps) - min(gaps) < tolerance else min(gaps, key=abs)
 
 
 def _preference(stream: Stream) -> tuple[bool, bool]:

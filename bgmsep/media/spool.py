@@ -34,7 +34,10 @@ class Spool:
         return 1 / max(1.0, -self._lowest, self._highest / (1 - 2.0 ** (1 - bits)))
 
     def blocks(self, *, skip: int = 0, gain: float = 1.0) -> Iterator[np.ndarray]:
-        """The samples again, after the first `skip`."""
+        """The samples again, after the first `skip`; a negative `skip` puts silence in front."""
+        if skip < 0:
+            yield np.zeros((self._channels, -skip), self._dtype)
+            skip = 0
         self._file.seek(0)
         for length in self._lengths:
             block = np.empty((self._channels, length), self._dtype)

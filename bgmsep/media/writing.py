@@ -21,7 +21,8 @@ from bgmsep.media.encoding import encode, move
 from bgmsep.media.reading import Sound, is_picture, open_input
 from bgmsep.media.spool import Spool
 
-_MUXER_OPTIONS = {"wav": {"rf64": "auto"}, "mp4": {"movflags": "+faststart"}, "mov": {"movflags": "+faststart"}}
+_MP4_OPTIONS = {"movflags": "+faststart", "movie_timescale": "48000"}  # the usual 1000 rounds a late start
+_MUXER_OPTIONS = {"wav": {"rf64": "auto"}, "mp4": _MP4_OPTIONS, "mov": _MP4_OPTIONS}
 _STALE_TAGS = (
     "BPS",
     "DURATION",
@@ -72,6 +73,7 @@ def write_like(
     start_s, end_s = (Fraction(seconds) for seconds in part) if part else (Fraction(0), math.inf)
     # Beside a picture, a late start stays a late start; alone, the sound keeps its leading silence.
     lead = max(sound.lead_samples - round(start_s * sound.sample_rate), 0) * keeps_picture
+    skip = lead + round(encoding.priming * sound.sample_rate / encoding.sample_rate)
     try:
         with ExitStack() as stack:
             source = stack.enter_context(open_input(sound.path))
@@ -80,8 +82,10 @@ def write_like(
             coded: Iterable[av.Packet] = ()
             for stream in source.streams:
                 if stream.index == sound.stream_index and not copies_sound:
-                    blocks = samples.blocks(skip=lead, gain=gain)
-                    added, coded = encode(output, blocks, sound, encoding, Fraction(lead, sound.sample_rate), stack)
+                    blocks = samples.blocks(skip=skip, gain=gain)
+                    added, coded = encode(
+                        output, blocks, sound, encoding, Fraction(max(skip, 0), sound.sample_rate), stack
+                    )
                 elif stream.index == sound.stream_index or _is_carried(stream, source, sound, target, name, notes):
                     added = copies[stream.index] = _add_copy(output, stream, target.is_format_of(sound))
                 else:
@@ -106,6 +110,8 @@ def write_like(
 
 def _open_output(file: str | io.BytesIO, target: Target) -> OutputContainer:
     options = {"fflags": "+bitexact", **_MUXER_OPTIONS.get(target.muxer, {})}
+    if target.muxer == "mp4" and not target.holds_picture:
+        options["brand"] = "M4A "
     if isinstance(file, io.BytesIO):
         options.pop("movflags", None)
     return av.open(file, "w", format=target.muxer, container_options=options)
@@ -115,8 +121,8 @@ def _is_carried(
     stream: Stream, source: InputContainer, sound: Sound, target: Target, name: Path, notes: list[str]
 ) -> bool:
     """Whether another stream goes into the output. Says so when one that should cannot."""
-    if stream.type == "data" and source.chapters() and stream.name == "bin_data":
-        return False  # MP4's chapter track, which the muxer writes anew
+    if stream.type == "data" and ("timecode" in stream.metadata or (source.chapters() and stream.name == "bin_data")):
+        return False  # MP4's timecode and chapter tracks, which the muxer writes anew
     whole_file = sound.has_picture and target.holds_picture
     if not whole_file and (sound.has_picture or not target.is_format_of(sound)):
         # The sound alone was asked for; only its artwork comes along.
@@ -145,8 +151,14 @@ def _accepts(target: Target, stream: Stream, sound: Sound) -> bool:
 
 def _add_copy(output: OutputContainer, stream: Stream, same_format: bool) -> Stream:
     copy = output.add_stream_from_template(stream, opaque=True)
-    if same_format and stream.type == "video" and stream.codec_context.name in ("hevc", "prores"):
-        copy.codec_context.codec_tag = stream.codec_context.codec_tag  # Apple's players need "hvc1"
+    if isinstance(stream, av.VideoStream) and isinstance(copy, av.VideoStream) and is_picture(stream):
+        # The template leaves out what only the container knew.
+        if stream.average_rate:
+            copy.codec_context.framerate = stream.average_rate
+        if stream.sample_aspect_ratio:
+            copy.codec_context.sample_aspect_ratio = stream.sample_aspect_ratio
+        if same_format and stream.codec_context.name in ("hevc", "prores") and stream.codec_context.codec_tag.isalnum():
+            copy.codec_context.codec_tag = stream.codec_context.codec_tag  # Apple's players need "hvc1"
     return copy
 
 

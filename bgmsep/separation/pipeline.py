@@ -191,7 +191,7 @@ def _non_finite(recording: Recording, chunk: Chunk) -> InputError:
     sample, channel = np.argwhere(~np.isfinite(to_numpy(chunk.audio)).T)[0]
     at = chunk.start + int(sample)
     return InputError(
-        f"sample {at} ({recording.time_of(at):.3f} s) of channel {channel + 1} is NaN or infinite; repair the audio first"
+        f"sample {at} ({recording.time_of(at):.3f} s) of channel {channel + 1} is NaN or infinite; repair the audio"
     )
 
 

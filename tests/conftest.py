@@ -1,0 +1,55 @@
+import array_api_strict
+import numpy as np
+import pytest
+import soundfile
+from hypothesis import settings
+
+from bgmsep import scene
+from bgmsep.devices import gpu_problem
+
+settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["numpy", "strict", "cupy"])
+def on_backend(request):
+    """Moves a NumPy array to each backend. The strict one refuses NumPy-only calls and arrays left on the host."""
+    if request.param == "strict":
+        return lambda array: array_api_strict.asarray(array, device=array_api_strict.Device("device1"))
+    if request.param == "cupy":
+        if problem := gpu_problem():
+            pytest.skip(f"needs a GPU: {problem}")
+        return pytest.importorskip("cupy").asarray
+    return np.asarray
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def event():
+    return _frozen(scene.event())
+
+
+@pytest.fixture(scope="session")
+def music():
+    return _frozen(scene.music())
+
+
+@pytest.fixture(scope="session")
+def mixture(event, music):
+    return _frozen(event + music)
+
+
+@pytest.fixture
+def wav(tmp_path, mixture):
+    """Five seconds of the mixture as in.wav."""
+    soundfile.write(tmp_path / "in.wav", mixture[: 5 * scene.RATE], scene.RATE)
+    return tmp_path / "in.wav"
+
+
+def _frozen(array):
+    array.flags.writeable = False  # so that any test also proves that inputs are left alone
+    return array

@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+import soundfile
+from scipy import signal
+
+import bgmsep
+from bgmsep import Bank, scene, separate
+from bgmsep.dsp.arrays import to_numpy
+from tests.helpers import RATE, improvement
+
+LENGTH = 10 * RATE
+
+
+@pytest.fixture(scope="module")
+def song():
+    return scene.music(40, seed=5)
+
+
+@pytest.fixture(scope="module")
+def bank(song, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tracks")
+    soundfile.write(folder / "song.flac", signal.resample_poly(song, 160, 147), 48000)
+    for seed in (6, 7):
+        soundfile.write(folder / f"other{seed}.wav", scene.music(20, seed), RATE)
+    return Bank.build(music=folder)
+
+
+def part(song, start_s, seconds=10):
+    return song[round(start_s * RATE) :][: round(seconds * RATE)]
+
+
+def test_a_reference_is_aligned_to_the_sample_and_cancelled(on_backend, song, event):
+    mixture = event + song[500_001:][:LENGTH]
+    result = separate(on_backend(mixture), RATE, "lms", reference=(song, RATE))
+    (match,) = result.findings.tracks
+    assert match.offset_s * RATE - match.start_s * RATE == pytest.approx(500_001, abs=1)
+    assert improvement(to_numpy(result.foreground), mixture, event) > 30
+
+
+EDITS = {
+    "equalised and ducked": lambda song: (
+        signal.lfilter(*signal.butter(2, [150, 5000], "band", fs=RATE), part(song, 7))
+        * np.interp(np.arange(LENGTH) / RATE, [2, 2.3, 6, 6.5, 9, 10], [1, 0.3, 0.3, 1, 1, 0])
+    ),
+    "inverted": lambda song: -part(song, 7),
+    "starts late": lambda song: np.pad(part(song, 0, 6), (4 * RATE, 0)),
+    "loops": lambda song: np.tile(part(song, 11, 4), 3)[:LENGTH],
+    "cut": lambda song: np.concatenate([part(song, 25, 4.5), part(song, 3, 5.5)]),
+    "drifts": lambda song: signal.resample(part(song, 7, 10.002), LENGTH),
+    "slowed": lambda song: signal.resample(part(song, 7, 8), LENGTH),
+    "sped up": lambda song: signal.resample(part(song, 7, 13), LENGTH),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edited_track_is_found_in_a_bank(edit, song, bank, event):
+    mixture = event + EDITS[edit](song).astype(np.float32)
+    result = separate(mixture, RATE, bank=bank)
+    assert {match.name for match in result.findings.tracks} == {"song.flac"}
+    assert result.findings.tracks[0].speed == pytest.approx(
+        {"drifts": 1.0002, "slowed": 0.8, "sped up": 1.3}.get(edit, 1), abs=2e-5
+    )
+    assert improvement(result.foreground, mixture, event) > 15
+
+
+def test_stereo_with_swapped_channels(song, event):
+    track = np.stack([song, 0.5 * song + scene.music(40, seed=8)])
+    truth = np.stack([event, 0.3 * event])
+    mixture = truth + track[::-1, RATE:][:, :LENGTH]
+    assert improvement(separate(mixture, RATE, reference=(track, RATE)).foreground, mixture, truth) > 25
+
+
+def test_an_event_that_is_music_survives_when_the_track_is_known(song):
+    player = scene.music(seed=9)
+    assert bgmsep.sdr(separate(player + part(song, 7), RATE, reference=(song, RATE)).foreground, player) > 18
+
+
+def test_a_long_recording_reports_one_match(song, bank):
+    event = scene.event(35)
+    result = separate(event + part(song, 2, 35), RATE, "lms", bank=bank)
+    (match,) = result.findings.tracks
+    assert (match.start_s, match.end_s, match.offset_s) == pytest.approx((0, 35, 2), abs=0.06)
+    assert bgmsep.sdr(result.foreground, event) > 25
+
+
+@pytest.mark.parametrize("kind", ["another", "near-silent", "silent", "empty"])
+def test_a_reference_that_is_not_there_subtracts_nothing(kind, mixture, song, rng):
+    reference = {
+        "another": song,
+        "near-silent": 1e-9 * rng.standard_normal(LENGTH),
+        "silent": 0 * song,
+        "empty": song[:0],
+    }[kind]
+    result = separate(mixture, RATE, "lms", reference=(reference, RATE))
+    np.testing.assert_array_equal(result.foreground, mixture)
+    assert "no known track matched" in str(result.findings)
+
+
+def test_auto_falls_back_to_self_nmf(mixture, bank):
+    result = separate(mixture, RATE, bank=bank)
+    np.testing.assert_array_equal(result.foreground, separate(mixture, RATE, "self-nmf").foreground)
+    assert (result.findings.methods, result.findings.notes) == (("self-nmf",), ("no known track matched",))
+
+
+def test_auto_masks_only_where_the_known_track_is_not(song, bank, event, music):
+    mixture = event + np.concatenate([part(song, 3, 5), part(music, 0, 5)])
+    result = separate(mixture, RATE, bank=bank)
+    assert result.findings.methods == ("lms", "self-nmf")
+    assert bgmsep.sdr(part(result.foreground, 0, 4.5), part(event, 0, 4.5)) > 22
+    assert bgmsep.sdr(part(result.foreground, 6, 4), part(event, 6, 4)) > 6
+
+
+def test_lms_with_templates_is_one_linear_filter(mixture):
+    """No mask is put on top: a single fixed filter explains the output."""
+    kept = separate(mixture, RATE, "lms").foreground
+    _, coherence = signal.coherence(mixture, kept, nperseg=32768)
+    assert np.median(coherence[100:5000]) > 0.99
