@@ -4,7 +4,7 @@ import numpy as np
 
 RATE = 44100
 _CHORDS = ((0, 4, 7), (7, 11, 14), (9, 12, 16), (5, 9, 12))  # semitones above the key note
-_LOUDNESS = 0.08  # root mean square
+_LOUDNESS = 0.05  # root mean square
 
 
 def music(seconds: float = 10, seed: int = 0, rate: int = RATE) -> np.ndarray:

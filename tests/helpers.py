@@ -31,7 +31,7 @@ def improvement(estimate, mixture, truth):
 
 
 def make_media(path, *tracks, codec="aac", rate=RATE, picture_s=None, flash_s=None, start_s=0, gap=None, prepare=None):
-    """Write mono or (channels, samples) tracks, and a picture if `picture_s`. `gap` is (at_s, length_s) of lost sound."""
+    """Write these tracks, and a picture if `picture_s`. `gap` is (at_s, length_s) of lost sound."""
     with av.open(f"file:{path}", "w") as container:
         if picture_s:
             video = container.add_stream("libvpx" if path.suffix == ".webm" else "libx264", FPS, width=64, height=48)

@@ -56,9 +56,10 @@ def connect(path: Path) -> sqlite3.Connection:
 def reporting(path: Path | None, *damage: type[Exception]) -> Iterator[None]:
     """Turn what goes wrong in reading or writing a bank into one clear error."""
     name = path or "the bank"
+    expected: tuple[type[Exception], ...] = (sqlite3.Error, *damage)
     try:
         yield
-    except (sqlite3.Error, *damage) as error:
+    except expected as error:
         if getattr(error, "sqlite_errorname", "").startswith(
             ("SQLITE_BUSY", "SQLITE_READONLY", "SQLITE_FULL", "SQLITE_CANTOPEN")
         ):

@@ -44,7 +44,8 @@ def _k_means(pool: Cluster, count: int) -> Cluster:
     if len(pool.weights) <= count:
         return pool
     rng, points, weights = np.random.default_rng(0), np.sqrt(pool.spectra), pool.weights.astype(np.float64)
-    distance, chosen = np.ones(len(points)), []
+    distance = np.ones(len(points))
+    chosen: list[int] = []
     while len(chosen) < count and (odds := weights * distance * (distance > 1e-3)).any():
         chosen.append(rng.choice(len(points), p=odds / odds.sum()))
         distance = np.minimum(distance, 1 - points @ points[chosen[-1]])

@@ -143,7 +143,8 @@ class StoredTracks(Tracks):
 
     def sketch(self, track: Track, start: int, samples: int) -> np.ndarray:
         with reporting(self._path), self._connection.blobopen("sketches", "packed", track.id, readonly=True) as blob:
-            packed = blob[max(start, 0) : max(start + samples, 0)]
+            blob.seek(min(max(start, 0), len(blob)))
+            packed = blob.read(max(samples + min(start, 0), 0))
         return _window(_SKETCH_LEVELS[np.frombuffer(packed, np.uint8)], min(start, 0), samples)
 
     def audio(self, track: Track, start: int, samples: int) -> np.ndarray:

@@ -58,7 +58,8 @@ def require_match(annotations: Annotations | None, jobs: Sequence[Job]) -> None:
 
 def check_distinct(outputs: Iterator[tuple[Path, Path]], sources: Sequence[Path]) -> None:
     """Refuse (source, output) pairs that collide with each other or with an input."""
-    inputs, writers = {os.path.realpath(source) for source in sources}, {}
+    inputs = {os.path.realpath(source) for source in sources}
+    writers: dict[str, Path] = {}
     for source, output in outputs:
         real = os.path.realpath(output)
         if real in inputs:

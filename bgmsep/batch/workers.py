@@ -110,10 +110,7 @@ def _on_cluster(function: Callable, items: Iterator[Item], scheduler: str) -> It
         for item, future in _finished(client.get_executor(pure=False), function, items, window):
             if future.cancelled():
                 raise BgmsepError(f"the scheduler at {scheduler} went away; start it again and rerun to resume")
-            error = future.exception()
-            yield (
-                item,
-                BgmsepError(f"the cluster failed on it ({type(error).__name__}); see the workers' logs")
-                if error
-                else future.result(),
-            )
+            if failure := future.exception():
+                yield item, BgmsepError(f"the cluster failed on it ({type(failure).__name__}); see the workers' logs")
+            else:
+                yield item, future.result()

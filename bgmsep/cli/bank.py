@@ -87,7 +87,8 @@ def _fill(target: "bgmsep.Bank", events: tuple[Path, ...], music: tuple[Path, ..
         raise click.UsageError(
             "--annotations needs --events, the folder of its clips" if annotations else "give --events, --music or both"
         )
-    rows, classes = Annotations(annotations) if annotations else None, defaultdict(list)
+    rows = Annotations(annotations) if annotations else None
+    classes: dict[str, list[bgmsep.Excerpt]] = defaultdict(list)
     for folder in events:
         for label, sounds in (sources.from_annotations(folder, rows) if rows else sources.from_folders(folder)).items():
             classes[label] += sounds

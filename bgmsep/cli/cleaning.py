@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from bgmsep.annotations import Annotations
 from bgmsep.batch.planning import annotated, plan, require_match
 from bgmsep.batch.task import Settings, plot_name
-from bgmsep.cli.common import printable, progress_bar
+from bgmsep.cli.common import print_above, printable, progress_bar
 from bgmsep.errors import BgmsepError
 from bgmsep.files import atomic, check_outputs
 from bgmsep.findings import Findings, Span
@@ -79,7 +79,7 @@ def clean_one(source: Path, request: Request) -> int:
     check_outputs(outputs, inputs, overwrite=request.overwrite)
 
     with ExitStack() as stack:
-        bars = []
+        bars: list[Any] = []
 
         def advance(done_s: float, total_s: float) -> None:
             if total_s > _LONG_S and not bars:
@@ -127,8 +127,7 @@ def clean_many(paths: Sequence[Path], request: Request) -> int:
             for _, result in batch.run(jobs=request.jobs or usable_cores(), scheduler=request.scheduler):
                 if isinstance(result, BgmsepError):
                     tally["failed"] += 1
-                    bar.clear()
-                    click.echo(printable(f"error: {result}"), err=True)
+                    print_above(bar, f"error: {result}")
                 else:
                     tally["cleaned" if result.findings.music_spans else "had no music"] += 1
                     tally["with notes in the manifest"] += bool(result.findings.notes)

@@ -70,3 +70,12 @@ def progress_bar(total: float | None, unit: str, **options: Any) -> Any:
 
     quiet_s = 0.5 if sys.stderr.isatty() else 30
     return tqdm(total=total, unit=unit, delay=quiet_s, mininterval=quiet_s, maxinterval=60, smoothing=0.05, **options)
+
+
+def print_above(bar: Any, error: str) -> None:
+    """Print one line to standard error, clear of the bar."""
+    if sys.stderr.isatty():
+        bar.clear()
+    elif bar.last_print_t > bar.start_t:  # in a log, the bar's line is still open
+        click.echo(err=True)
+    click.echo(printable(error), err=True)

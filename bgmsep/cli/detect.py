@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import bgmsep
-from bgmsep.cli.common import PATH, device_option, jobs_option, printable, progress_bar, track_option
+from bgmsep.cli.common import PATH, device_option, jobs_option, print_above, printable, progress_bar, track_option
 
 
 @click.command()
@@ -34,10 +34,7 @@ def detect(paths: tuple[Path, ...], format: str, track: int | None, device: str,
     with progress_bar(len(files), "file", leave=False) as bar:
         for file, found in run_each(listen, files, jobs=min(jobs or usable_cores(), len(files))):
             if isinstance(found, bgmsep.BgmsepError):
-                bar.clear()
-                click.echo(
-                    printable(f"error: {found}" if str(file) in str(found) else f"error: {file}: {found}"), err=True
-                )
+                print_above(bar, f"error: {found}" if str(file) in str(found) else f"error: {file}: {found}")
             else:
                 rows[file] = {
                     "path": str(file),

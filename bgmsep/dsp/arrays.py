@@ -1,6 +1,8 @@
 """Helpers over the array API standard, so that one implementation serves NumPy and CuPy."""
 
 import math
+from collections.abc import Callable, Hashable
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import array_api_compat
@@ -20,12 +22,28 @@ def namespace(array: Array) -> Namespace:
 
 def like(values: Any, array: Array) -> Array:
     """`values` on the device of `array`."""
-    return namespace(array).asarray(values, device=array_api_compat.device(array))
+    return namespace(array).asarray(values, device=array.device)
+
+
+def constant(make: Callable[..., np.ndarray]) -> Callable[..., Array]:
+    """Turn `make(*sizes)` into `make(array, *sizes)`, built and uploaded to the device of `array` only once."""
+
+    @lru_cache(maxsize=64)
+    def stored(xp: Namespace, place: str, *sizes: Hashable) -> list[Array]:
+        return []
+
+    def on_device_of(array: Array, *sizes: Hashable) -> Array:
+        slot = stored(namespace(array), str(array.device), *sizes)
+        if not slot:
+            slot.append(like(make(*sizes), array))
+        return slot[0]
+
+    return on_device_of
 
 
 def zeros(shape: tuple[int, ...], array: Array) -> Array:
     """Zeros with the dtype and device of `array`."""
-    return namespace(array).zeros(shape, dtype=array.dtype, device=array_api_compat.device(array))
+    return namespace(array).zeros(shape, dtype=array.dtype, device=array.device)
 
 
 def to_numpy(array: Array) -> np.ndarray:
@@ -51,7 +69,7 @@ def at_least(array: Array, floor: float) -> Array:
 
 def transpose(array: Array) -> Array:
     """Swap the last two axes without copying."""
-    return namespace(array).matrix_transpose(array)
+    return array.mT
 
 
 def power(spectrum: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bgmsep.dsp.arrays import Array, like, namespace, pad, transpose
+from bgmsep.dsp.arrays import Array, constant, namespace, pad, transpose
 
 # (bands, bins in each). Bins are 10.8 Hz apart at every sample rate, so these runs
 # end near 1, 2, 4, 7, 11 and 22 kHz.
@@ -25,9 +25,7 @@ def pool(cells: Array) -> Array:
             break
         run = rows[..., start : min(start + count * width, rows.shape[-1])]
         if width > 1:
-            # A product with blocks of ones is much faster than a sum over a short axis.
-            blocks = np.repeat(np.eye(count, dtype=np.float32), width, axis=0)
-            run = run @ xp.astype(like(blocks[: run.shape[-1], :], run), run.dtype, copy=False)
+            run = run @ xp.astype(_blocks_of_ones(run, count, width), run.dtype, copy=False)[: run.shape[-1], :]
         runs.append(run)
         start += count * width
     pooled = xp.concat(runs, axis=-1)
@@ -36,5 +34,15 @@ def pool(cells: Array) -> Array:
 
 def spread(bands: Array, bins: int) -> Array:
     """Give each of `bins` bins its band's value: (..., BANDS, frames) to (..., bins, frames)."""
-    band_of_bin = np.searchsorted(BAND_EDGES[1:-1], np.arange(bins), side="right")
-    return transpose(namespace(bands).take(transpose(bands), like(band_of_bin, bands), axis=-1))
+    return transpose(namespace(bands).take(transpose(bands), _band_of_bin(bands, bins), axis=-1))
+
+
+@constant
+def _blocks_of_ones(count: int, width: int) -> np.ndarray:
+    """A product with these is much faster than a sum over a short axis."""
+    return np.repeat(np.eye(count, dtype=np.float32), width, axis=0)
+
+
+@constant
+def _band_of_bin(bins: int) -> np.ndarray:
+    return np.searchsorted(BAND_EDGES[1:-1], np.arange(bins), side="right")

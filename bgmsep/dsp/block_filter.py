@@ -1,6 +1,8 @@
 """A block frequency-domain adaptive filter (constrained overlap-save), on NumPy or CuPy."""
 
-from bgmsep.dsp.arrays import Array, namespace, pad, power, zeros
+import numpy as np
+
+from bgmsep.dsp.arrays import Array, like, namespace, pad, zeros
 from bgmsep.dsp.convolution import convolve
 from bgmsep.errors import InputError
 
@@ -37,6 +39,7 @@ class BlockLms:
             self.weights, self._reference, self._desired, self._power = (
                 zeros((*reference.shape[:-1], size), reference) for size in (taps, taps, 0, taps + 1)
             )
+            self._lag_window = like(np.abs(np.arange(-taps, taps, dtype=np.float32)) / taps, reference)
         answered = self._desired.shape[-1]
         x, d = xp.concat([self._reference, reference], axis=-1), xp.concat([self._desired, desired], axis=-1)
         outputs, whole = [d[..., :0]], d.shape[-1] // taps * taps
@@ -56,7 +59,9 @@ class BlockLms:
         return convolve(signal, self.weights)
 
     def _adapt(self, spectrum: Array, error: Array) -> None:
-        xp, now = namespace(error), power(spectrum)
+        xp = namespace(error)
+        # The error is seen through half a block, which spreads it over bins; spread the power alike.
+        now = xp.abs(xp.fft.rfft(xp.fft.irfft(spectrum * xp.conj(spectrum)) * self._lag_window))
         # Never below the present power, so that a sudden loud block cannot overshoot.
         self._power = xp.maximum(self.memory * self._power + (1 - self.memory) * now, self.step * now)
         floor = 1e-6 * xp.mean(self._power, axis=-1, keepdims=True) + 1e-20

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from bgmsep.dsp.arrays import TINY, Array, at_least, like, namespace, transpose
+from bgmsep.dsp.arrays import TINY, Array, at_least, constant, like, namespace, transpose
 from bgmsep.errors import InputError
 
 Divergence = Literal["euclidean", "kl", "itakura-saito"]
@@ -76,16 +76,24 @@ def nmf(
 def start(V: Array, components: int, *, fixed: Array | None = None, seed: int = 0) -> Factors:
     """A seeded starting point, the same on every device: free templates are blurred frames of V."""
     xp, (*batch, bins, frames) = namespace(V), V.shape
-    rng = np.random.default_rng(seed)
-    stretch = np.arange(frames)[:, None] * components // frames == np.arange(components)
-    blend = (stretch + 0.02) * rng.uniform(0.5, 1.5, (frames, components))
-    W = V @ like(blend.astype(np.float32), V) + _FLOOR
+    W = V @ _frame_blend(V, frames, components, seed) + _FLOOR
     W = W / xp.sum(W, axis=-2, keepdims=True)
     if fixed is not None:
         W = xp.concat([xp.broadcast_to(xp.astype(fixed, xp.float32), (*batch, bins, fixed.shape[-1])), W], axis=-1)
-    H = like(rng.uniform(0.5, 1.5, (W.shape[-1], frames)).astype(np.float32), V)
+    H = _jitter(V, W.shape[-1], frames, seed)
     level = xp.sum(V, axis=-2, keepdims=True) / (xp.sum(W, axis=(-2, -1), keepdims=True) + TINY)
     return Factors(W, H * level + _FLOOR)
+
+
+@constant
+def _frame_blend(frames: int, components: int, seed: int) -> np.ndarray:
+    stretch = np.arange(frames)[:, None] * components // frames == np.arange(components)
+    return ((stretch + 0.02) * np.random.default_rng([seed, 0]).uniform(0.5, 1.5, stretch.shape)).astype(np.float32)
+
+
+@constant
+def _jitter(components: int, frames: int, seed: int) -> np.ndarray:
+    return np.random.default_rng([seed, 1]).uniform(0.5, 1.5, (components, frames)).astype(np.float32)
 
 
 def refine(

@@ -1,22 +1,30 @@
-"""Sliding windows and interpolation along one axis."""
+"""Sliding windows and interpolation along the last axis."""
 
 import numpy as np
 
-from bgmsep.dsp.arrays import Array, like, namespace
+from bgmsep.dsp.arrays import Array, constant, like, namespace
 
 
-def moving_mean(array: Array, reach: int, *, axis: int = -1) -> Array:
-    """The mean of the values within `reach` of each one; fewer of them near the ends."""
-    xp, size = namespace(array), array.shape[axis]
+def moving_mean(array: Array, reach: int) -> Array:
+    """The mean of the values within `reach` of each one; fewer of them near the ends. For up to a chunk's frames."""
+    return array @ _mean_weights(array, array.shape[-1], reach)
+
+
+@constant
+def _mean_weights(size: int, reach: int) -> np.ndarray:
     near = np.abs(np.arange(size)[:, None] - np.arange(size)) <= reach
-    weights = xp.astype(like((near / near.sum(0)).astype(np.float32), array), array.dtype, copy=False)
-    return array @ weights if axis == -1 else xp.matrix_transpose(weights) @ array
+    return (near / near.sum(0)).astype(np.float32)
 
 
 def widen(flags: Array, reach: int) -> Array:
     """Set every flag within `reach` of a set one, along the last axis."""
     xp = namespace(flags)
     return moving_mean(xp.astype(flags, xp.float32), reach) > 0
+
+
+def bridge(flags: Array, reach: int) -> Array:
+    """Fill gaps of up to twice `reach` between set flags."""
+    return ~widen(~widen(flags, reach), reach)
 
 
 def interpolate(values: Array, positions: np.ndarray) -> Array:

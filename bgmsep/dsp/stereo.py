@@ -86,7 +86,9 @@ def _music_gains(share: Array, event_parts: list[Array], powers: list[Array]) ->
     event, music = guesses
     for _ in range(_ROUNDS):
         inverses = [1 / (event * e + music * m) for e, m in zip(*parts, strict=True)]
-        surprises = [p * inverse * inverse for p, inverse in zip(powers, inverses, strict=True)]
+        ratios = [p * inverse + 1e-9 for p, inverse in zip(powers, inverses, strict=True)]
+        level = 2 / (ratios[0] + ratios[1])  # only the balance between the directions is news
+        surprises = [ratio * level * inverse for ratio, inverse in zip(ratios, inverses, strict=True)]
         event, music = (
             v
             * xp.sqrt(

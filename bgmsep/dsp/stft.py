@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bgmsep.dsp.arrays import Array, like, namespace, pad, transpose, zeros
+from bgmsep.dsp.arrays import Array, constant, namespace, pad, transpose, zeros
 from bgmsep.errors import InputError
 
 WINDOW_S = 4096 / 44100
@@ -21,6 +21,11 @@ def fast_length(target: float) -> int:
     while not (is_fast(below) or is_fast(above)):
         below, above = below - 1, above + 1
     return min(filter(is_fast, (below, above)), key=lambda n: abs(n - target))
+
+
+@constant
+def _window(samples: int) -> np.ndarray:
+    return np.sin(np.arange(samples) * (np.pi / samples)).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -50,10 +55,6 @@ class Stft:
     def bins(self) -> int:
         return self.window_samples // 2 + 1
 
-    @property
-    def window(self) -> np.ndarray:
-        return np.sin(np.arange(self.window_samples) * (np.pi / self.window_samples)).astype(np.float32)
-
     def frame_count(self, samples: int) -> int:
         return -(-samples // self.hop_samples) + 1
 
@@ -65,7 +66,7 @@ class Stft:
         padded = pad(audio, lead, hops * hop - lead - audio.shape[-1])
         blocks = xp.reshape(padded, (*audio.shape[:-1], hops, hop))
         framed = xp.concat([blocks[..., i : i + frames, :] for i in range(self.overlap)], axis=-1)
-        framed *= like(self.window, audio)
+        framed *= _window(audio, self.window_samples)
         return transpose(xp.fft.rfft(framed, norm="ortho"))
 
     def inverse(self, spectrum: Array, samples: int) -> Array:
@@ -73,11 +74,11 @@ class Stft:
         xp = namespace(spectrum)
         hop, frames, lead = self.hop_samples, spectrum.shape[-1], self.window_samples // 2
         framed = xp.fft.irfft(transpose(spectrum), n=self.window_samples, norm="ortho")
-        framed *= like(self.window, framed)
+        framed *= _window(framed, self.window_samples)
         audio = self._overlap_add(framed)[..., lead : lead + samples]
         if self.overlap == 2:  # the squared windows sum to one everywhere
             return audio
-        weights = xp.broadcast_to(like(self.window**2, framed), (frames, hop * self.overlap))
+        weights = xp.broadcast_to(_window(framed, self.window_samples) ** 2, (frames, hop * self.overlap))
         return audio / self._overlap_add(weights)[lead : lead + samples]
 
     def _overlap_add(self, framed: Array) -> Array:

@@ -11,6 +11,7 @@ from bgmsep.errors import MediaError
 from bgmsep.media.folders import MEDIA_SUFFIXES, VIDEO_ENDINGS
 from bgmsep.media.reading import Sound
 
+# "none" marks what FFmpeg would write wrongly or only experimentally.
 _MUXERS = {
     "m4a": "mp4",
     "m4v": "mp4",
@@ -20,12 +21,13 @@ _MUXERS = {
     "rf64": "wav",
     "dts": "none",
     "amr": "none",
+    "w64": "none",
 }
 _DEMUXERS = {"adts": "aac", "opus": "ogg", "ogv": "ogg"}
 # These cannot tell a decoder to skip an encoder's priming samples, so the sound is shifted instead.
 _UNPRIMED_MUXERS = ("adts", "ac3", "eac3", "mp2", "avi", "flv", "asf", "mpeg", "svcd", "mpegts")
 _PRIMING = {"aac": 1024, "mp3": 1105, "mp2": 481, "ac3": 256, "eac3": 256}
-_PCM_MUXERS = {"wav": "le", "w64": "le", "caf": "le", "aiff": "be", "au": "be"}  # with their byte order
+_PCM_MUXERS = {"wav": "le", "caf": "le", "aiff": "be", "au": "be"}  # with their byte order
 _ENCODERS = {"mp3": "libmp3lame", "opus": "libopus"}
 _REUSED = frozenset(["aac", "ac3", "alac", "eac3", "flac", "mp2", "mp3", "opus", "wavpack", "wmav2"])
 _FALLBACKS = {"ogg": "vorbis", "ogv": "vorbis", "opus": "opus", "webm": "opus", "matroska": "flac", "mxf": "pcm_s24le"}
@@ -55,7 +57,7 @@ class Target:
     @cache
     def _for_suffix(cls, suffix: str) -> "Target":
         buffer = io.BytesIO()
-        buffer.name = f"sound.{suffix}"  # type: ignore[misc]  # FFmpeg picks the muxer by name
+        buffer.name = f"sound.{suffix}"  # FFmpeg picks the muxer by name
         if f".{suffix}" not in MEDIA_SUFFIXES:  # FFmpeg also knows playlists and such, which write many files
             raise ValueError(suffix)
         with av.open(buffer, "w", format=_MUXERS.get(suffix)) as probe:

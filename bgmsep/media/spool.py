@@ -14,7 +14,7 @@ class Spool:
     """Samples in memory while they are few, and in a nameless file in `folder` beyond that."""
 
     def __init__(self, channels: int, dtype: type[np.floating], folder: Path) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=folder)  # noqa: SIM115  # see close()
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(folder))  # noqa: SIM115  # see close()
         self._channels, self._dtype = channels, dtype
         self._lengths: list[int] = []
         self._lowest = self._highest = 0.0

@@ -1,20 +1,21 @@
 """Auto: cancel a track that matches; elsewhere use templates that match, or else Self NMF."""
 
-from bgmsep.dsp.smoothing import widen
+import numpy as np
+
 from bgmsep.methods import self_nmf
 from bgmsep.methods.interface import Clips, Estimate, Guide
 from bgmsep.methods.known_tracks import cancel_tracks, has_tracks
 from bgmsep.methods.listening import Guess, listen
 
 _MATCHING = 0.93  # the likeness from which a class's templates help
-_TRACK_MARGIN = 12  # frames around a cancelled track that are left unmasked
+_FEWEST_UNCOVERED = 12  # frames; fewer are just the end of a fade
 
 
 def auto(clips: Clips, guide: Guide) -> Estimate:
     if not has_tracks(guide):
         return _mask(clips, guide, listen(clips, guide))
     cancelled, playing = cancel_tracks(clips, guide)
-    uncovered = ~widen(playing, _TRACK_MARGIN)
+    uncovered = ~playing & (np.sum(~playing, axis=1, keepdims=True) >= _FEWEST_UNCOVERED)
     if not uncovered.any():
         return cancelled
     rest = Clips(clips.audio - cancelled.music, clips.sample_rate, clips.events) if playing.any() else clips

@@ -13,7 +13,7 @@ from bgmsep.methods.listening import listen
 from bgmsep.methods.masking import fade, no_music, report
 from bgmsep.methods.template_nmf import fit_with_bank
 
-_STEP = 0.1
+_TOTAL_STEP = 4.5  # over the clip: enough to converge, and little enough to average over all of it
 
 
 def lms(clips: Clips, guide: Guide) -> Estimate:
@@ -21,7 +21,7 @@ def lms(clips: Clips, guide: Guide) -> Estimate:
     if not has_tracks(guide):
         return _with_templates(clips, guide, np.ones(len(clips), bool))
     estimate, playing = cancel_tracks(clips, guide)
-    unmatched = ~playing.any(1)
+    unmatched = playing.sum(1) == 0
     if unmatched.any() and guide.bank and guide.bank.labels:
         return estimate.plus(_with_templates(clips, guide, unmatched))
     return estimate
@@ -39,7 +39,7 @@ def _with_templates(clips: Clips, guide: Guide, wanted: np.ndarray) -> Estimate:
 
     # The target is delayed by half the filter, so that the filter may look ahead.
     taps, delay = 2 * hop, hop
-    adaptive = BlockLms(taps, step=_STEP, memory=0.97)
+    adaptive = BlockLms(taps, step=min(0.5, _TOTAL_STEP * taps / clips.audio.shape[-1]), memory=0.97)
     adaptive.process(pad(event + music, 0, delay), pad(event, delay, 0))
     kept = adaptive.apply(pad(clips.audio, 0, delay))[..., delay:]
     gate = xp.stack([ramp(like(row, kept), hop, kept.shape[-1]) for row in fade(playing)])

@@ -6,7 +6,7 @@ from bgmsep.methods.listening import Guess, listen
 from bgmsep.methods.masking import blend, mask_music, no_music, report
 
 _GUIDED = Recipe(event_templates=8, music_templates=16, apart=6, together=3)
-_PLAIN = Recipe(event_templates=4, music_templates=24, apart=20, together=20)
+_PLAIN = Recipe(event_templates=2, music_templates=24, apart=15, together=15)
 _WEIGHT = 0.35
 
 

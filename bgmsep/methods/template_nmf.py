@@ -8,7 +8,7 @@ from bgmsep.methods.masking import blend, mask_music, no_music, report
 
 # A few free templates take what the bank lacks, so that a wrong class costs little.
 _GUIDED = Recipe(event_templates=6, music_templates=16, apart=6, together=3)
-_PLAIN = Recipe(event_templates=0, music_templates=24, apart=20, together=20)
+_PLAIN = Recipe(event_templates=0, music_templates=12, apart=15, together=8)
 _WEIGHT = 0.35
 
 

@@ -6,7 +6,6 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-import array_api_compat
 import numpy as np
 
 from bgmsep.dsp.arrays import Array, like, namespace, sigmoid, transpose
@@ -72,7 +71,7 @@ class Prior:
     def _network_for(self, array: Array) -> Network:
         """The network with its weights on the device of `array`, uploaded once."""
         xp = namespace(array)
-        key = xp.__name__, str(array_api_compat.device(array))
+        key = xp.__name__, str(array.device)
         if key not in self._networks:
             self._networks[key] = Network({name: like(w, array) for name, w in self.weights.items()}, xp)
         return self._networks[key]

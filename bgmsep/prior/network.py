@@ -138,7 +138,7 @@ class Network:
         return here
 
     def _normalise(self, x: Array) -> Array:
-        return x * (self.xp.mean(x * x, axis=-1, keepdims=True) + 1e-3) ** -0.5
+        return x * (self.xp.linalg.vecdot(x, x)[..., None] / x.shape[-1] + 1e-3) ** -0.5
 
     def _relu(self, x: Array) -> Array:
         return self.xp.clip(x, 0.0, math.inf)

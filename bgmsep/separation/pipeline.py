@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -89,7 +88,7 @@ class Separator:
         prior: bool | PathLike = True,
         device: str = "auto",
     ) -> None:
-        if not isinstance(strength, Real) or not 0 <= strength <= 1:
+        if not isinstance(strength, int | float | np.floating) or not 0 <= strength <= 1:
             raise InputError(f"a strength of {strength!r} is out of range; use 0 (leave alone) to 1 (remove all)")
         self.method, self.strength = method if callable(method) else load_method(method), float(strength)
         if reference is not None and method in ("self-nmf", "template-nmf"):
@@ -125,7 +124,8 @@ class Separator:
         """
         guide = None if bypass else replace(self.guide, label=None if label is None else str(label))
         for batch in self._batches(work):
-            by_shape, results = defaultdict(list), {}
+            by_shape = defaultdict(list)
+            results: dict[int, tuple[Array, Findings]] = {}
             for index, (_, chunk) in enumerate(batch):
                 by_shape[chunk.audio.shape].append(index)
             for indices in by_shape.values():
@@ -170,14 +170,14 @@ def _load_reference(reference: Reference) -> "Tracks":
 
     if isinstance(reference, str | os.PathLike):
         return tracks.OneTrack(tracks.prepare_file(Path(reference)))
-    if not isinstance(reference, tuple | list) or len(reference) != 2 or not isinstance(reference[1], Real):
+    if not isinstance(reference, tuple | list) or len(reference) != 2 or np.ndim(reference[1]):
         raise InputError("the reference lacks its sample rate; give a path or (array, sample_rate)")
     audio = to_numpy(as_channels(unwrap(reference[0])))
     return tracks.OneTrack(tracks.prepare("reference", audio, _checked_rate(reference[1])))
 
 
 def _checked_rate(sample_rate: int) -> int:
-    if not isinstance(sample_rate, Real) or sample_rate not in RATES:
+    if not isinstance(sample_rate, int | float | np.number) or sample_rate not in RATES:
         raise InputError(f"a sample rate of {sample_rate!r} Hz is not usable; give one from 4000 to 384000")
     return int(sample_rate)
 

@@ -12,7 +12,7 @@ import numpy as np
 from bgmsep.dsp import bands
 from bgmsep.dsp.arrays import TINY, Array, at_least, like, namespace, pad, power, sum_channels, transpose
 from bgmsep.dsp.convolution import convolve
-from bgmsep.dsp.smoothing import interpolate, moving_mean, ramp, widen
+from bgmsep.dsp.smoothing import bridge, interpolate, moving_mean, ramp, widen
 from bgmsep.dsp.stft import Stft
 
 _PASSES = 6
@@ -50,7 +50,7 @@ def cancel(spectrum: Array, track: Array, stft: Stft, allowed: Array) -> Cancell
         gain = _fit_gain(evidence, certainty, gain if turn else None)
         left = at_least(heard - gain * (2 * shared - gain * predicted), 0.0)
     significance = moving_mean(evidence, 5) * 11**0.5 / xp.sqrt(moving_mean(certainty, 5) + TINY)
-    playing = ~widen(~widen(significance > _SIGNIFICANT, 24), 21) & allowed  # bridges a loud event
+    playing = widen(bridge(significance > _SIGNIFICANT, 24), 3) & allowed  # a loud event hides the track
     gain = gain * xp.astype(playing, xp.float32)
     left = at_least(heard - gain * (2 * shared - gain * predicted), 0.0)
     music = _filter(track, response, stft) * ramp(gain, stft.hop_samples, track.shape[-1])

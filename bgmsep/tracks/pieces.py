@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bgmsep.bank.tracks import Tracks
-from bgmsep.dsp.smoothing import moving_mean
+from bgmsep.dsp.smoothing import bridge, moving_mean
 from bgmsep.tracks.alignment import Aligner, Alignment
 
 _SHARP = 9.0  # unrelated recordings reach about 5
@@ -33,8 +33,9 @@ def choose_pieces(sketch: np.ndarray, sources: Sequence[Tracks]) -> list[tuple[A
         if (found := aligner.rescan(chosen[0], frames)).sharpness > _SHARP:
             chosen = _cover(chosen, [found])
     curves = np.stack([_curve(found) for found in chosen])
-    # A piece may be anywhere that no other is clearly better.
-    owned = curves > curves.max(0) - _CHANCE
+    # A piece may be wherever it agrees at all, unless another is clearly better.
+    faint = np.stack([moving_mean(found.agreement, 10) for found in chosen]) > _CHANCE / 2
+    owned = (curves > curves.max(0) - _CHANCE) & bridge(faint | (curves > _WEAK), 24)
     return [(aligner.polish(found, own), own) for found, own in zip(chosen, owned, strict=True) if own.any()]
 
 

@@ -1,3 +1,5 @@
+import itertools
+
 import librosa
 import numpy as np
 import pytest
@@ -42,7 +44,7 @@ def test_an_odd_overlap_is_refused():
 def test_pooling_sums_each_band_and_spreading_copies_it(on_backend, rng, bins):
     cells = rng.random((2, bins, 5), np.float32)
     edges = bands.BAND_EDGES
-    expected = np.stack([cells[:, low:high].sum(1) for low, high in zip(edges, edges[1:], strict=False)], axis=1)
+    expected = np.stack([cells[:, low:high].sum(1) for low, high in itertools.pairwise(edges)], axis=1)
     pooled = bands.pool(on_backend(cells))
     np.testing.assert_allclose(to_numpy(pooled), expected, rtol=1e-5)
     spread = to_numpy(bands.spread(pooled, bins))

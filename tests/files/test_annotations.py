@@ -84,4 +84,4 @@ def test_every_spelling_of_a_time_agrees(centiseconds):
 def test_ave_pm_joins_its_five_files():
     whole, train = Annotations(AVE_PM / "PM400-to-AVEPM.csv"), Annotations(AVE_PM / "train.csv")
     assert Counter(row.split for row in whole.rows) == {"train": 17_698, "val": 2606, "test": 5031}
-    assert whole.about(Path("1.mp4")) == train.about(Path("1.mp4")) == Known([(0, 10)], "flute", True)
+    assert whole.about(Path("1.mp4")) == train.about(Path("1.mp4")) == Known([(0, 10)], "playing flute", True)

@@ -33,7 +33,7 @@ def test_depth_rate_length_and_gain_are_kept(tmp_path, ending, subtype, rate):
 @pytest.mark.parametrize("subtype", ["PCM_16", "PCM_32", "DOUBLE"])
 def test_strength_zero_returns_every_bit(tmp_path, rng, subtype):
     soundfile.write(tmp_path / "in.wav", rng.uniform(-1, 1, 5001), RATE, subtype)
-    output = clean_file(tmp_path / "in.wav", tmp_path / "out.w64", strength=0).output
+    output = clean_file(tmp_path / "in.wav", tmp_path / "out.aiff", strength=0).output
     np.testing.assert_array_equal(soundfile.read(output)[0], soundfile.read(tmp_path / "in.wav")[0])
 
 

@@ -30,7 +30,7 @@ def harmonics(pitch_hz: np.ndarray, top_hz: float = 12000) -> np.ndarray:
 def colour(rng: Rng, sound: np.ndarray, low_hz: float = 200) -> np.ndarray:
     """Pass through a few random resonances."""
     peaks = [signal.iirpeak(log_uniform(rng, min(low_hz, 4000), 6000), rng.uniform(1.5, 9), RATE) for _ in range(3)]
-    return unit(sum(signal.lfilter(*peak, sound) * log_uniform(rng, 0.1, 1) for peak in peaks))
+    return unit(np.sum([signal.lfilter(*peak, sound) * log_uniform(rng, 0.1, 1) for peak in peaks], axis=0))
 
 
 def reverberate(rng: Rng, sound: np.ndarray, wet: float) -> np.ndarray:

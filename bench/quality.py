@@ -1,0 +1,97 @@
+"""What the scorecard leaves out: each part alone, the peers, the oracle, detection, and long recordings.
+
+python -m bench.quality [--split validation] [--clips 144] [parts] [detection] [long]
+"""
+
+import argparse
+
+import noisereduce
+import numpy as np
+
+import bgmsep
+from bench import recipes
+from bench.corpus import RATE, corpus, scorecard
+from bgmsep.dsp.masks import soft_mask
+from bgmsep.methods import Estimate
+from bgmsep.methods.listening import listen
+from bgmsep.methods.masking import mask_music, report
+
+
+def prior_alone(clips, guide):
+    guess = listen(clips, guide)
+    return Estimate(mask_music(clips, guess.event_share, guess.playing), report("prior", clips, guess.playing))
+
+
+def oracle(clip):
+    stft = bgmsep.Stft.for_rate(RATE)
+    event, music = stft.forward(clip.event), stft.forward(clip.mixture - clip.event)
+    return stft.inverse((event + music) * soft_mask(abs(event), abs(music)), len(clip.event))
+
+
+def ours(method, *, marked=False, label=None, prior=True):
+    def clean(clip):
+        events = [(clip.span.start / RATE, clip.span.stop / RATE)] if marked else None
+        name = label(clip) if label else None
+        return bgmsep.separate(clip.mixture, RATE, method, events=events, label=name, prior=prior).foreground
+
+    return clean
+
+
+def parts(data, count):
+    """The starter bank holds the training split's events, as the scorecard's bank does."""
+    right, wrong = (lambda clip: clip.label), (lambda clip: "rooster" if clip.label == "rain" else "rain")
+    rows = {
+        "self-nmf": (ours("self-nmf"), "gap", "full"),
+        "the prior alone": (ours(prior_alone), "gap", "full"),
+        "self-nmf, no prior": (ours("self-nmf", prior=False), "gap", "full"),
+        "self-nmf, no prior, boundaries": (ours("self-nmf", marked=True, prior=False), "gap"),
+        "template-nmf, class": (ours("template-nmf", label=right), "gap", "full"),
+        "template-nmf, no class": (ours("template-nmf"), "gap", "full"),
+        "template-nmf, wrong class": (ours("template-nmf", label=wrong), "gap", "full"),
+        "template-nmf, class, no prior": (ours("template-nmf", label=right, prior=False), "gap", "full"),
+        "lms, class": (ours("lms", label=right), "gap", "full"),
+        "lms, class, no prior": (ours("lms", label=right, prior=False), "gap", "full"),
+        "noisereduce": (lambda clip: noisereduce.reduce_noise(clip.mixture, RATE), "gap", "full"),
+        "released Self NMF, boundaries": (lambda clip: recipes.self_nmf(clip.mixture, RATE, clip.span), "gap"),
+        "oracle Wiener mask": (oracle, "gap", "full"),
+    }
+    for name, (clean, *kinds) in rows.items():
+        scores = (f"{kind} {scorecard().measure(clean, data.clips(kind, count))[0]:5.2f} dB" for kind in kinds)
+        print(f"{name:32s}", *scores, flush=True)
+
+
+def detection(data, count):
+    for kind in ("gap", "full", "novel"):
+        clips = data.clips(kind, count)
+        found, false = (
+            np.mean([bgmsep.detect(getattr(c, field), RATE).has_music for c in clips]) for field in ("mixture", "event")
+        )
+        print(f"{kind:5s}: flags {found:.1%} with music, {false:.1%} without; accuracy {(found + 1 - false) / 2:.1%}")
+
+
+def long(data, count):
+    """The track changes every 30 s. Compare cleaning the whole with cleaning each 30 s apart."""
+    rng, clips, events, mixtures = np.random.default_rng(0), data.clips("full", count), [], []
+    for number, track in enumerate(data.music):
+        event = np.concatenate([clips[i].event for i in rng.permutation(count)[:3]])
+        music = np.resize(scorecard().load(track).mean(0), len(event))
+        events.append(event)
+        mixtures.append(event + music * np.float32(event.std() / music.std() * 10 ** ((-5, 0, 5)[number % 3] / 20)))
+    for method in ("self-nmf", "template-nmf", "lms"):
+        whole = np.split(bgmsep.separate(np.concatenate(mixtures), RATE, method).foreground, len(mixtures))
+        apart = [result.foreground for result in bgmsep.separate_many(mixtures, RATE, method)]
+        gains = [
+            np.mean([bgmsep.si_sdr(k, e) - bgmsep.si_sdr(m, e) for k, m, e in zip(kept, mixtures, events, strict=True)])
+            for kept in (whole, apart)
+        ]
+        print(f"{len(mixtures) / 2} min, {method}: {gains[0]:.2f} dB whole, {gains[1]:.2f} dB in parts")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("tables", nargs="*", default=["parts", "detection", "long"])
+    parser.add_argument("--split", choices=["test", "validation"], default="test")
+    parser.add_argument("--clips", type=int, default=144)
+    args = parser.parse_args()
+    for table in args.tables:
+        {"parts": parts, "detection": detection, "long": long}[table](corpus(args.split), args.clips)
