@@ -62,9 +62,14 @@ def pad(array: Array, before: int, after: int, *, axis: int = -1) -> Array:
     return namespace(array).concat([head, array, tail], axis=axis)
 
 
+def clip(array: Array, low: float, high: float) -> Array:
+    """Limit each element. The standard's wrapper for CuPy waits for the GPU; the array's own method does not."""
+    return array.clip(low, high) if hasattr(array, "clip") else namespace(array).clip(array, low, high)
+
+
 def at_least(array: Array, floor: float) -> Array:
     """Element-wise maximum with a number. NumPy's `clip` is several times faster than its `maximum`."""
-    return namespace(array).clip(array, floor, math.inf)
+    return clip(array, floor, math.inf)
 
 
 def transpose(array: Array) -> Array:

@@ -6,7 +6,7 @@ position. Where the two sit alike, the filter is the plain mask.
 """
 
 from bgmsep.dsp import bands
-from bgmsep.dsp.arrays import TINY, Array, at_least, namespace, pad, power, transpose
+from bgmsep.dsp.arrays import TINY, Array, at_least, clip, namespace, pad, power, transpose
 
 _OWNERSHIP = 4  # a cell's weight in a covariance is its share to this power
 _DIFFUSE = 0.005  # of each source is taken to come from everywhere
@@ -21,7 +21,7 @@ def music_spectrum(spectrum: Array, event_share: Array) -> Array:
     # A 2×2 Hermitian matrix is kept as (top left, bottom right, top right).
     observed = bands.pool(power(left)), bands.pool(power(right)), bands.pool(left * xp.conj(right))
     total = observed[0] + observed[1] + TINY
-    share = xp.clip(event_share, 1e-4, 1 - 1e-4)
+    share = clip(event_share, 1e-4, 1 - 1e-4)
     event, music = (_covariance(observed, part**_OWNERSHIP / xp.sqrt(total)) for part in (share, 1 - share))
     event_parts, projector, metric = _split(event, music)
     powers = [
@@ -72,7 +72,7 @@ def _split(
     phase = (xp.conj(corner) + TINY**0.5) / xp.abs(xp.conj(corner) + TINY**0.5)
     cos, sin = xp.cos(angle) + 0j, xp.sin(angle) * phase
     spread = xp.sqrt(((top - bottom) / 2) ** 2 + power(corner))
-    parts = [xp.clip((top + bottom) / 2 + sign * spread, 1e-4, 1 - 1e-4) for sign in (1, -1)]
+    parts = [clip((top + bottom) / 2 + sign * spread, 1e-4, 1 - 1e-4) for sign in (1, -1)]
     rows = [(xp.conj(u) / p + xp.conj(v) * slope, xp.conj(v) / r) for u, v in ((cos, sin), (-xp.conj(sin), cos))]
     column = p * cos, q * cos + r * sin
     projector = [[entry * weight for weight in rows[0]] for entry in column]

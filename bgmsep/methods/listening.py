@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bgmsep.dsp.arrays import Array, like, namespace, to_numpy
+from bgmsep.dsp.arrays import Array, clip, like, namespace, to_numpy
 from bgmsep.dsp.smoothing import moving_mean, widen
 from bgmsep.methods.interface import Clips, Guide
 
-_SURE, _LIKELY = 1.0, -1.0  # logits, averaged over a second
+_SURE, _LIKELY = 4.0, -1.0  # logits, averaged over a second
 _SECOND = 10  # frames either side
 _MARGIN = 4  # frames kept around a stretch of music
 _QUIETEST = 0.3  # of the frames stand in for "outside the event" when nothing else is known
@@ -27,7 +27,7 @@ def listen(clips: Clips, guide: Guide) -> Guess:
     if guide.prior is None:
         return _guess_plainly(to_numpy(energy), outside, clips)
     hearing = guide.prior.hear(clips.spectrum, clips.cell_power, clips.band_power)
-    logits = to_numpy(xp.where(energy > 0, xp.clip(hearing.music_logits, -6.0, 6.0), xp.full_like(energy, -2.0)))
+    logits = to_numpy(xp.where(energy > 0, clip(hearing.music_logits, -6.0, 6.0), xp.full_like(energy, -2.0)))
     playing = np.stack([_music_stretches(row) for row in moving_mean(logits, _SECOND)])
     return Guess(widen(playing, _MARGIN), hearing.event_share, like(outside[:, None].astype(np.float32), energy))
 

@@ -53,4 +53,5 @@ def _sound_of(clips: Clips, magnitudes: Array, seed: int) -> Array:
     phases = np.array([1, 1j, -1, -1j], np.complex64)[
         rng.integers(4, size=(magnitudes.shape[-1], bins), dtype=np.uint8)
     ]
+    phases[:, [0, -1]] = 1  # a real signal has no phase at its first and last bin
     return clips.stft.inverse(per_bin * like(phases.T, per_bin), clips.audio.shape[-1])[:, None, :]

@@ -1,7 +1,7 @@
 """What the prior sees of a spectrogram: level, and how tone-like and how steady each cell is."""
 
 from bgmsep.dsp import bands
-from bgmsep.dsp.arrays import TINY, Array, namespace, pad, sum_channels, transpose
+from bgmsep.dsp.arrays import TINY, Array, clip, namespace, pad, sum_channels, transpose
 
 PLANES = 6
 _FLOOR = 1e-6  # of the mean band power
@@ -27,7 +27,7 @@ def describe(spectrum: Array, cell_power: Array, band_power: Array) -> Array:
     timing = sum_channels(spectrum[..., 1:onset_bins, :] * xp.conj(spectrum[..., : onset_bins - 1, :]))
     tone_power = cell_power[..., :tone_bins, :]
     cues = (steady * tone_power, recurring * tone_power, xp.real(timing), xp.imag(timing))
-    planes = [level + 1, 2 * contrast, *(xp.clip(bands.pool(cue) / floored, -2.0, 2.0) for cue in cues)]
+    planes = [level + 1, 2 * contrast, *(clip(bands.pool(cue) / floored, -2.0, 2.0) for cue in cues)]
     return xp.stack([transpose(plane) for plane in planes], axis=-1)
 
 

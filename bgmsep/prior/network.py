@@ -5,11 +5,10 @@ A U-Net of three levels. *Fine* sees 4 bands of one frame, *coarse* 16 bands of 
 every layer is one matrix product.
 """
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from bgmsep.dsp.arrays import Array, Namespace
+from bgmsep.dsp.arrays import Array, Namespace, at_least
 from bgmsep.dsp.bands import BANDS
 from bgmsep.prior.features import PLANES
 
@@ -141,4 +140,4 @@ class Network:
         return x * (self.xp.linalg.vecdot(x, x)[..., None] / x.shape[-1] + 1e-3) ** -0.5
 
     def _relu(self, x: Array) -> Array:
-        return self.xp.clip(x, 0.0, math.inf)
+        return at_least(x, 0.0)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from bgmsep.devices import choose_device, device_of, move_to, unwrap
-from bgmsep.dsp.arrays import Array, namespace, to_numpy
+from bgmsep.dsp.arrays import Array, clip, namespace, to_numpy
 from bgmsep.dsp.layout import as_channels
 from bgmsep.errors import InputError
 from bgmsep.files import PathLike
@@ -155,7 +155,7 @@ class Separator:
         for index in np.flatnonzero(~np.isfinite(to_numpy(peaks))):
             raise _non_finite(*batch[index])
         # A power of two loses nothing, and keeps very quiet and very loud audio inside float32's range.
-        scales = 2 ** xp.ceil(xp.log2(xp.clip(peaks, 1e-36, 1e36)))
+        scales = 2 ** xp.ceil(xp.log2(clip(peaks, 1e-36, 1e36)))
         audio /= scales
         clips = Clips(
             xp.astype(audio, xp.float32, copy=False), recording.sample_rate, [r.events_in(c) for r, c in batch]
