@@ -1,1 +1,1 @@
-"""Audio-visual event localization on original and cleaned audio. It has no commands yet."""
+"""Train and evaluate audio-visual event localization baselines on original and cleaned audio."""

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -21,12 +22,13 @@ _COLUMNS = {
     "music": ("havebgm", "hasbgm", "hasmusic"),
     "split": ("split",),
     "video": ("videoid",),
+    "start": ("start",),
     "eventstart": ("eventstart",),
     "eventend": ("eventend",),
     "classid": ("classid",),
 }
 _FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y"), True) | dict.fromkeys(("0", "0.0", "false", "no", "n"), False)
-_MASTER, _NAMES, _SPLITS = "PM400-to-AVEPM.csv", "class_name_mapping.csv", ("train", "val", "test")
+AVE_PM_MASTER, _NAMES, _SPLITS = "PM400-to-AVEPM.csv", "class_name_mapping.csv", ("train", "val", "test")
 _LARGEST_BYTES = 200_000_000
 
 
@@ -39,6 +41,7 @@ class Row:
     split: str | None
     video: str | None  # the source video that the clip was cut from
     video_event: Span | None  # the event on that video's timeline
+    start_s: float  # where the clip starts in that video
 
 
 class Known(NamedTuple):
@@ -54,11 +57,11 @@ class Annotations:
         self.path, self.rows = path, _with_ave_pm(path, _read_rows(path))
         self._by_name: dict[str, list[Row]] = defaultdict(list)
         for row in self.rows:
-            self._by_name[_key(row.clip)].append(row)
+            self._by_name[name_key(row.clip)].append(row)
         clips = set(self._by_name)
         for row in self.rows:
-            if row.video and _key(row.video) not in clips:
-                self._by_name[_key(row.video)].append(replace(row, event=row.video_event))
+            if row.video and name_key(row.video) not in clips:
+                self._by_name[name_key(row.video)].append(replace(row, event=row.video_event))
 
     def rows_for(self, file: Path) -> list[Row]:
         """The rows that name this file: by the end of its path, or by its name with or without its ending."""
@@ -66,8 +69,8 @@ class Annotations:
         for start in range(len(parts)):
             tail = PurePosixPath(*parts[start:])
             for name in (tail, tail.with_suffix("")):
-                if _key(str(name)) in self._by_name:
-                    return self._by_name[_key(str(name))]
+                if name_key(str(name)) in self._by_name:
+                    return self._by_name[name_key(str(name))]
         return []
 
     def about(self, file: Path) -> Known:
@@ -81,9 +84,9 @@ class Annotations:
         )
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
     """Spreadsheets drop leading zeros from numbers, and data frames add ".0"."""
-    name = str(PurePosixPath(name.replace("\\", "/")))
+    name = unicodedata.normalize("NFC", str(PurePosixPath(name.replace("\\", "/"))))  # macOS decomposes accents
     return name.removesuffix(".0").lstrip("0") or "0" if re.fullmatch(r"\d+(\.0)?", name) else name
 
 
@@ -113,6 +116,7 @@ def _parse_row(cells: dict[str, str]) -> Row:
         cells.get("split", "").lower() or None,
         cells.get("video") or None,
         _parse_span(cells.get("eventstart", ""), cells.get("eventend", "")),
+        parse_time(cells["start"]) if cells.get("video") and cells.get("start") else 0.0,
     )
 
 
@@ -141,7 +145,7 @@ def _read_table(path: Path, needed: str) -> Iterator[tuple[int, dict[str, str]]]
         columns = {key: header.index(n) for key, names in _COLUMNS.items() for n in reversed(names) if n in header}
         reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
         for cells in reader:
-            line, cells = start + 1 + reader.line_num, [cell.strip() for cell in cells]
+            line, cells = start + 1 + reader.line_num, [cell.replace("\xa0", " ").strip() for cell in cells]
             if not any(cells) or list(map(_plain, cells)) == header:
                 continue
             if any(cells[len(header) :]) or len(cells) <= max(columns.values()):
@@ -172,17 +176,22 @@ def _plain(name: str) -> str:
     return re.sub(r"\(.*\)|[^a-z]", "", name.lower())
 
 
+def ave_pm_classes(folder: Path) -> dict[str, str]:
+    """Each class's name by its id in the split files."""
+    return {cells["classid"]: cells["label"] for _, cells in _read_table(folder / _NAMES, "classid")}
+
+
 def _with_ave_pm(path: Path, rows: list[Row]) -> list[Row]:
     """AVE-PM spreads its facts over five files, with two numberings of the classes. Join them when all are there."""
     splits = {split: path.with_name(f"{split}.csv") for split in _SPLITS}
-    files = [path.with_name(_MASTER), path.with_name(_NAMES), *splits.values()]
+    files = [path.with_name(AVE_PM_MASTER), path.with_name(_NAMES), *splits.values()]
     if path not in files or not all(file.exists() for file in files):
         return [replace(row, split=row.split or path.stem) for row in rows] if path.stem in _SPLITS else rows
-    names = {cells["classid"]: cells["label"] for _, cells in _read_table(files[1], "classid")}
+    names = ave_pm_classes(path.parent)
     placed = {
         row.clip: (split, names.get(row.label or "")) for split, file in splits.items() for row in _read_rows(file)
     }
-    master = {row.clip: row for row in (rows if path.name == _MASTER else _read_rows(files[0]))}
+    master = {row.clip: row for row in (rows if path.name == AVE_PM_MASTER else _read_rows(files[0]))}
     joined = []
     for row in rows:
         split, label = placed.get(row.clip, ("none", None))

@@ -8,7 +8,7 @@ import bgmsep
 # Each may import only itself and those after it.
 LAYERS = [
     "__main__", "cli", "parity", "batch", "report", "separation", "methods", "tracks", "bank", "prior", "annotations",
-    "media", "devices", "dsp", "scene", "findings", "times", "files", "errors",
+    "media", "devices", "dsp", "scene", "findings", "times", "files", "plugins", "progress", "errors",
 ]  # fmt: skip
 
 

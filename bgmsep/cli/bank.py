@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 import bgmsep
-from bgmsep.cli.common import PATH, overwrite_option, printable, progress_bar
+from bgmsep.cli.common import PATH, overwrite_option, printable
+from bgmsep.progress import progress_bar
 
 _TRACKS_LISTED = 20
 

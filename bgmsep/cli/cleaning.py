@@ -14,11 +14,12 @@ import click
 from bgmsep.annotations import Annotations
 from bgmsep.batch.planning import annotated, plan, require_match
 from bgmsep.batch.task import Settings, plot_name
-from bgmsep.cli.common import print_above, printable, progress_bar
+from bgmsep.cli.common import print_above, printable
 from bgmsep.errors import BgmsepError
 from bgmsep.files import atomic, check_outputs
 from bgmsep.findings import Findings, Span
 from bgmsep.media.codecs import Target
+from bgmsep.progress import progress_bar
 from bgmsep.separation.cleaning import Job, clean, name_outputs
 
 if TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 import importlib.util
 import re
+import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -64,14 +65,6 @@ def printable(text: object) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], str(text))
 
 
-def progress_bar(total: float | None, unit: str, **options: Any) -> Any:
-    """A bar with the time left. In a log file it is redrawn only twice a minute."""
-    from tqdm import tqdm
-
-    quiet_s = 0.5 if sys.stderr.isatty() else 30
-    return tqdm(total=total, unit=unit, delay=quiet_s, mininterval=quiet_s, maxinterval=60, smoothing=0.05, **options)
-
-
 def print_above(bar: Any, error: str) -> None:
     """Print one line to standard error, clear of the bar."""
     if sys.stderr.isatty():
@@ -79,3 +72,21 @@ def print_above(bar: Any, error: str) -> None:
     elif bar.last_print_t > bar.start_t:  # in a log, the bar's line is still open
         click.echo(err=True)
     click.echo(printable(error), err=True)
+
+
+def run_command(cli: click.Group) -> None:
+    """Run it and exit, turning each expected failure into one line."""
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that drafts are removed
+    try:
+        sys.exit(cli(standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        message, status = error.format_message(), 2
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else Path(sys.argv[0]).name
+        message, status = f"error: {error.format_message()} (see `{command} --help`)", 2
+    except (BgmsepError, OSError) as error:
+        message, status = f"error: {printable(error)}", 1
+    except click.Abort:
+        message, status = "stopped; nothing half-written was kept", 130
+    click.echo(message, err=True)
+    sys.exit(status)

@@ -10,7 +10,8 @@ from typing import Any
 import click
 
 import bgmsep
-from bgmsep.cli.common import PATH, device_option, jobs_option, print_above, printable, progress_bar, track_option
+from bgmsep.cli.common import PATH, device_option, jobs_option, print_above, printable, track_option
+from bgmsep.progress import progress_bar
 
 
 @click.command()

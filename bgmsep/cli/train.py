@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from bgmsep.cli.common import PATH, overwrite_option, printable, progress_bar, require_extra
+from bgmsep.cli.common import PATH, overwrite_option, printable, require_extra
+from bgmsep.progress import progress_bar
 
 
 class Weighted(click.ParamType):

@@ -251,3 +251,15 @@ def read_mono(path: PathLike, sample_rate: int, start_s: float = 0.0, end_s: flo
 
 def _join(sound: Sound, blocks: Iterator[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.zeros((sound.channels, 0), sound.dtype), *blocks], axis=1)
+
+
+def even_blocks(blocks: Iterator[np.ndarray], samples: int) -> Iterator[np.ndarray]:
+    """The same samples in blocks of this length; the last may be shorter."""
+    held = None
+    for block in blocks:
+        held = block if held is None else np.concatenate([held, block], axis=1)
+        while held.shape[1] >= samples:
+            yield held[:, :samples]
+            held = held[:, samples:]
+    if held is not None and held.shape[1]:
+        yield held

@@ -7,6 +7,7 @@ import numpy as np
 
 from bgmsep.media import Sound
 from bgmsep.media.encoding import resample
+from bgmsep.media.reading import even_blocks
 from bgmsep.separation.cleaning import Job
 
 RATE = 44100
@@ -18,20 +19,9 @@ def side_by_side(job: Job, cleaned: Path, block_samples: int, skip_s: float = 0.
     if job.track and after.has_picture == before.has_picture and after.track_count == before.track_count:
         after = Sound.open(cleaned, track=job.track)
     streams = (
-        _even_blocks(resample(sound.blocks(start_s + skip_s, end_s), sound, RATE), block_samples)
+        even_blocks(resample(sound.blocks(start_s + skip_s, end_s), sound, RATE), block_samples)
         for sound, start_s, end_s in ((before, job.start_s, job.end_s), (after, 0.0, None))
     )
     for pair in zip(*streams, strict=False):
         samples = min(block.shape[1] for block in pair)
         yield np.stack([block[:, :samples] for block in pair])
-
-
-def _even_blocks(blocks: Iterator[np.ndarray], samples: int) -> Iterator[np.ndarray]:
-    held = None
-    for block in blocks:
-        held = block if held is None else np.concatenate([held, block], axis=1)
-        while held.shape[1] >= samples:
-            yield held[:, :samples]
-            held = held[:, samples:]
-    if held is not None and held.shape[1]:
-        yield held

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bgmsep
-from bgmsep import BgmsepError, DeviceError, InputError, devices, scene, separate
-from bgmsep.methods import registry
+from bgmsep import BgmsepError, DeviceError, InputError, devices, plugins, scene, separate
 from bgmsep.separation.chunks import Crossfader, cut, join
 from tests.helpers import RATE, improvement
 
@@ -118,7 +117,7 @@ def test_a_plugin_is_found_and_a_clash_is_refused(tmp_path, monkeypatch, request
     (info / "METADATA").write_text("Name: halve\nVersion: 1")
     (info / "entry_points.txt").write_text("[bgmsep.methods]\nhalve = halve:halve\nlms = halve:halve")
     monkeypatch.syspath_prepend(tmp_path)
-    for cached in (registry._declared, registry.load_method):
+    for cached in (plugins._declared, plugins.load_plugin):
         cached.cache_clear()
         request.addfinalizer(cached.cache_clear)
     np.testing.assert_array_equal(separate(np.full(9, 3.0), RATE, "halve").foreground, np.full(9, 1.5))

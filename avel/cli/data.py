@@ -1,0 +1,86 @@
+"""`avel init`, `check` and `synth`."""
+
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from bgmsep.cli.common import PATH, overwrite_option, printable, require_extra
+from bgmsep.errors import InputError
+from bgmsep.progress import progress_bar
+
+DEFAULT_CONFIG = Path("avel.toml")
+_PROBLEMS_SHOWN = 50
+
+config_option = click.option("-c", "--config", "path", type=PATH, help="The settings.  [default: avel.toml]")
+
+
+def require_stack() -> None:
+    require_extra("avel", "avel", "torch", "torchaudio", "torchvision", "timm", "transformers", "h5py", "matplotlib")
+
+
+@click.command()
+@click.option("--kind", type=click.Choice(["csv", "ave-pm", "ave"]), default="csv", help="The dataset.  [default: csv]")
+@click.option("--annotations", metavar="PATH", help="The CSV file, or the folder of published label files.")
+@click.option("--videos", metavar="FOLDER", default="videos", help="[default: videos]")
+@overwrite_option
+def init(kind: str, annotations: str | None, videos: str, overwrite: bool) -> None:
+    """Write a commented avel.toml here, with the paper's settings."""
+    from avel.config import template
+    from bgmsep.files import atomic, check_outputs
+
+    check_outputs([DEFAULT_CONFIG], overwrite=overwrite)
+    annotations = annotations or ("clips.csv" if kind == "csv" else "annotations")
+    with atomic(DEFAULT_CONFIG) as draft:
+        draft.write_text(template(kind=kind, annotations=annotations, videos=videos), "utf-8")
+    click.echo(f"wrote {DEFAULT_CONFIG}; edit it, then run `avel check`")
+
+
+@click.command()
+@config_option
+def check(path: Path | None) -> int:
+    """Report missing files and bad rows, before any long work."""
+    from avel.config import Config
+    from avel.data.checking import find_problems
+    from avel.data.loading import load_dataset
+
+    require_stack()
+    config = Config.load(path or DEFAULT_CONFIG)
+    dataset = load_dataset(config.data)
+    sizes = Counter(clip.split for clip in dataset.clips)
+    click.echo(
+        f"{len(dataset.classes)} classes; {sizes['train']} train, {sizes['val']} val and {sizes['test']} test clips"
+    )
+    problems = list(find_problems(dataset, config.data, open_files=True))
+    for problem in problems[:_PROBLEMS_SHOWN]:
+        click.echo(printable(f"error: {problem}"), err=True)
+    if problems:
+        click.echo(
+            f"{len(problems)} problem(s)"
+            + f"; the first {_PROBLEMS_SHOWN} are shown" * (len(problems) > _PROBLEMS_SHOWN)
+        )
+        return 1
+    from avel.training.experiment import Experiment
+
+    Experiment(config)
+    click.echo("no problems: the files, the models and the encoders' weights are all there")
+    return 0
+
+
+@click.command()
+@click.option("--events", type=PATH, required=True, help="Sounds or videos, in a subfolder for each class.")
+@click.option("--music", type=PATH, required=True, help="A folder of tracks.")
+@click.option("-o", "--output", type=PATH, required=True, help="A new folder for the dataset.")
+@click.option("--clips", type=click.IntRange(10, 100_000), default=1000, help="[default: 1000]")
+@click.option("--landscape", is_flag=True, help="In place of portrait.")
+@click.option("--seed", type=click.IntRange(0), default=0)
+def synth(events: Path, music: Path, output: Path, clips: int, landscape: bool, seed: int) -> None:
+    """Build a dataset of MP4 clips with known events, music, and music-free sound."""
+    require_stack()
+    from avel.data.synthesis import synthesise
+
+    if output.exists() and any(output.iterdir()):
+        raise InputError(f"{output} is not empty; choose a new folder, or remove it")
+    with progress_bar(clips, "clip", leave=False) as bar:
+        synthesise(events, music, output, clips=clips, portrait=not landscape, seed=seed, progress=bar.update)
+    click.echo(printable(f"wrote {clips} clips; next: avel eval --audio cleaned --config {output / DEFAULT_CONFIG}"))

@@ -1,0 +1,165 @@
+"""`avel train`, `eval` and `predict`."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from avel.cli.data import DEFAULT_CONFIG, config_option, require_stack
+from avel.config import Config
+from bgmsep.cli.common import PATH, overwrite_option, printable
+from bgmsep.errors import InputError
+from bgmsep.files import atomic, check_outputs, unused_name
+
+if TYPE_CHECKING:
+    from avel.training.experiment import Experiment
+
+_DEMO = Path("avel-demo")
+_LATEST = "latest.txt"  # names the checkpoint that `predict` uses
+_AUDIO_HELP = "original, cleaned, both, a bgmsep method, or a folder of audio cleaned by another tool."
+
+
+def _run_options(command: Callable) -> Callable:
+    for option in (
+        click.option(
+            "--protocol",
+            type=click.Choice(["blind", "paper"]),
+            default="blind",
+            help="blind cleans all clips without labels; paper only training clips, with theirs.  [default: blind]",
+        ),
+        click.option("--epochs", type=click.IntRange(1), help="In place of avel.toml's."),
+        click.option(
+            "-m", "--model", "models", multiple=True, metavar="NAME", help="In place of avel.toml's. Repeatable."
+        ),
+        config_option,
+    ):
+        command = option(command)
+    return command
+
+
+def _experiment(path: Path, **changes: Any) -> "Experiment":
+    config = Config.load(path)
+    from avel.training.experiment import Experiment
+
+    return Experiment(replace(config, training=replace(config.training, **{k: v for k, v in changes.items() if v})))
+
+
+def _remember(checkpoint: Path, config: Config) -> None:
+    with atomic(config.work / _LATEST) as draft:
+        draft.write_text(checkpoint.relative_to(config.work).as_posix(), "utf-8")
+
+
+@click.command()
+@click.option("--audio", default="original", metavar="AUDIO", help=f"{_AUDIO_HELP}  [default: original]")
+@_run_options
+@click.option("--seed", type=click.IntRange(0), default=0)
+def train(audio: str, path: Path | None, models: tuple[str, ...], epochs: int | None, protocol: str, seed: int) -> None:
+    """Train each model once, or carry on after a stop. The test split is not scored."""
+    require_stack()
+    experiment = _experiment(path or DEFAULT_CONFIG, models=list(models), epochs=epochs)
+    from avel.training.checkpoints import read
+    from avel.training.conditions import prepare
+
+    condition = prepare(audio, experiment.dataset, experiment.config, protocol)
+    for model in experiment.config.training.models:
+        checkpoint = experiment.train(model, condition, seed)
+        _remember(checkpoint, experiment.config)
+        history = read(checkpoint)["history"]
+        best = f"{max(history):.1%} on validation at epoch {history.index(max(history)) + 1}"
+        click.echo(printable(f"{model}: {best}; wrote {checkpoint}"))
+    if condition.caveat:
+        click.echo(f"Note: {condition.caveat}")
+
+
+@click.command("eval")
+@click.option(
+    "--audio",
+    "audios",
+    multiple=True,
+    default=["cleaned"],
+    metavar="AUDIO",
+    help=f"{_AUDIO_HELP} Repeatable.  [default: cleaned]",
+)
+@_run_options
+@click.option("--seeds", type=click.IntRange(1, 100), help="In place of avel.toml's.")
+@click.option(
+    "--split", type=click.Choice(["test", "val"]), default="test", help="Use val while you tune.  [default: test]"
+)
+@click.option("--json", "json_path", type=PATH, help="Also write the results here.")
+@overwrite_option
+def evaluate(
+    audios: tuple[str, ...],
+    path: Path | None,
+    models: tuple[str, ...],
+    epochs: int | None,
+    protocol: str,
+    seeds: int | None,
+    split: str,
+    json_path: Path | None,
+    overwrite: bool,
+) -> None:
+    """Clean, extract, train and test whatever is missing, and print each audio beside the original."""
+    require_stack()
+    check_outputs(filter(None, [json_path]), [path or DEFAULT_CONFIG], overwrite=overwrite)
+    if path is None and not DEFAULT_CONFIG.exists():
+        click.echo(
+            f"No avel.toml here, so this is a DEMO on synthetic clips, in {_DEMO}/. For your data: avel init"
+        )
+        from avel.demo import build_demo
+
+        path = build_demo(_DEMO)
+    experiment = _experiment(path or DEFAULT_CONFIG, models=list(dict.fromkeys(models)), epochs=epochs, seeds=seeds)
+    from avel import figures, tables
+    from avel.training import evaluation
+
+    config = experiment.config
+    results = evaluation.evaluate(
+        experiment, audios, protocol=protocol, split=split, say=lambda line: click.echo(printable(line), err=True)
+    )
+    _remember(experiment.checkpoints[config.training.models[-1], audios[-1], 0], config)
+    for line in tables.lines(results):
+        click.echo(printable(line))
+    folder = unused_name(config.work / "results" / time.strftime("%Y-%m-%d-%H%M%S"))
+    for target in filter(None, (folder / "results.json", json_path)):
+        tables.write_json(target, results)
+    tables.write_csv(folder / "results.csv", results)
+    figures.draw_results(folder / "results.png", results)
+    click.echo("\n" + printable(f"wrote results.json, results.csv and results.png in {folder}"))
+
+
+@click.command()
+@click.argument("video", type=PATH)
+@click.option("--checkpoint", type=PATH, help="A best.pt.  [default: the last one that train or eval used]")
+@config_option
+@click.option("-o", "--output", type=PATH, help="The timeline's picture.  [default: VIDEO.events.png]")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@overwrite_option
+def predict(
+    video: Path, checkpoint: Path | None, path: Path | None, output: Path | None, as_json: bool, overwrite: bool
+) -> None:
+    """Print and draw the events along a video of any length."""
+    require_stack()
+    if checkpoint is None:
+        fallback = _DEMO / DEFAULT_CONFIG if not DEFAULT_CONFIG.exists() and _DEMO.exists() else DEFAULT_CONFIG
+        work = Config.load(path or fallback).work
+        if not (work / _LATEST).exists():
+            raise InputError("no model has been trained here; run `avel train`, or give --checkpoint")
+        checkpoint = work / (work / _LATEST).read_text("utf-8")
+    output = output or video.with_suffix(".events.png")
+    if output.suffix.lower() != ".png":
+        raise click.UsageError(f"the timeline is a PNG picture, so {output} should end in .png")
+    check_outputs([output], [video, checkpoint], overwrite=overwrite)
+    from avel.figures import draw_timeline
+    from avel.training.prediction import find_events
+
+    events, duration_s = find_events(video, checkpoint)
+    draw_timeline(output, events, duration_s, printable(video.name))
+    rows = [f"{event.start_s:7.1f} to {event.end_s:7.1f} s  {event.label}" for event in events] or ["no event"]
+    for line in (
+        [json.dumps([asdict(event) for event in events])] if as_json else [*rows, f"wrote {output}, from {checkpoint}"]
+    ):
+        click.echo(printable(line))

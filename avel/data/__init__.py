@@ -1,0 +1,1 @@
+"""Annotations, splits, frames, synthesis and the feature cache."""

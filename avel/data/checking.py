@@ -1,0 +1,51 @@
+"""Find what would spoil a long run, before it starts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from avel.config import Data
+from avel.data.dataset import SECONDS, SPLITS, Dataset
+from avel.data.loading import MediaIndex
+from bgmsep.errors import MediaError
+from bgmsep.media import Sound
+
+
+def find_problems(dataset: Dataset, data: Data, *, open_files: bool) -> Iterator[str]:
+    """Each problem as one line. Opening every file takes a few milliseconds apiece."""
+    for split in SPLITS:
+        if not dataset.split(split):
+            yield f"no clip is in the {split} split; add some, or more source videos"
+    for name, count in Counter(clip.name for clip in dataset.clips).items():
+        if count > 1:
+            yield f"clip {name!r} has {count} rows; a clip has one event, so keep one"
+    trained = {clip.label for clip in dataset.split("train")}
+    for label in sorted({clip.label for clip in dataset.clips} - trained):
+        yield f"class {dataset.classes[label]!r} has no training clip; add one, or correct the label"
+    if data.kind == "csv":  # the published splits are taken as they are
+        yield from _leaks(dataset)
+    clean = MediaIndex(Path(data.music_free_audio)) if data.music_free_audio else None
+    for clip in dataset.clips:
+        if clip.event and clip.event[1] > SECONDS + 0.5:
+            yield f"clip {clip.name!r} has its event end at {clip.event[1]:g} s; clips are {SECONDS} s, so cut it"
+        if clean and not clean.find(clip.name):
+            yield f"clip {clip.name!r} has no file in {data.music_free_audio}; add it, or unset music_free_audio"
+        if data.features:
+            continue
+        if clip.video is None:
+            yield f"clip {clip.name!r} has no video in {data.videos}; add it, or remove its row"
+        elif open_files:
+            try:
+                if not Sound.open(clip.video).has_picture:
+                    yield f"{clip.video} has no picture; give a video"
+            except MediaError as error:
+                yield str(error)
+
+
+def _leaks(dataset: Dataset) -> Iterator[str]:
+    splits = defaultdict(set)
+    for clip in dataset.clips:
+        splits[clip.source].add(clip.split)
+    for source, found in splits.items():
+        if len(found) > 1:
+            yield f"the source {source!r} is in both {' and '.join(sorted(found))}; keep its clips in one split"

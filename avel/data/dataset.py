@@ -1,0 +1,76 @@
+"""Clips, classes and per-second labels."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bgmsep.findings import Span
+
+SECONDS = 10
+SPLITS = ("train", "val", "test")
+SPLIT_NAMES = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "dev": "val",
+    "test": "test",
+}
+SHARES = (0.7, 0.1, 0.2)
+
+
+@dataclass(frozen=True)
+class Clip:
+    name: str
+    split: str
+    label: int  # the class count itself for a clip that is all background
+    event: Span | None
+    source: str  # the video or recording that it was cut from
+    has_music: bool | None = None
+    video: Path | None = None
+    start_s: float = 0.0  # in `video`
+    is_cut: bool = False  # whether `video` is a longer source
+
+
+@dataclass(frozen=True)
+class Dataset:
+    classes: list[str]
+    clips: list[Clip]
+    musical: frozenset[int] = frozenset()
+
+    @property
+    def background(self) -> int:
+        """Background has an id of its own, after every class."""
+        return len(self.classes)
+
+    def split(self, name: str) -> list[Clip]:
+        return [clip for clip in self.clips if clip.split == name]
+
+    def segment_labels(self, clips: Sequence[Clip]) -> np.ndarray:
+        """(clips, SECONDS): second t has the class if round(onset) <= t < round(offset), halves to even."""
+        labels = np.full((len(clips), SECONDS), self.background)
+        for row, clip in zip(labels, clips, strict=True):
+            if clip.event:
+                row[round(clip.event[0]) : round(clip.event[1])] = clip.label
+        return labels
+
+
+def divide(sources: Iterable[str], splits: Sequence[str] = SPLITS) -> dict[str, str]:
+    """Share sources among `splits` at 7:1:2, by the hash of their names. None is left empty that need not be."""
+    ranked = sorted(set(sources), key=lambda source: hashlib.sha256(source.encode(errors="replace")).digest())
+    total, assigned = sum(SHARES[SPLITS.index(split)] for split in splits), {}
+    count = len(ranked)
+    for split in reversed(splits[1:]):
+        wanted = min(max(round(count * SHARES[SPLITS.index(split)] / total), 1), len(ranked) - 1)
+        for _ in range(wanted):
+            assigned[ranked.pop()] = split
+    return assigned | dict.fromkeys(ranked, splits[0])
+
+
+def as_text(cell: str) -> str:
+    """Keep a spreadsheet from running a name as a formula."""
+    return f"'{cell}" if cell.startswith(tuple("=+-@")) else cell

@@ -1,0 +1,36 @@
+"""A clip's sound as the audio encoders want it."""
+
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+import torchaudio
+
+from avel.data.dataset import SECONDS
+from bgmsep.dsp.layout import downmix
+from bgmsep.errors import MediaError
+from bgmsep.media import Sound
+from bgmsep.media.reading import even_blocks
+
+RATE = 16_000
+
+
+def read_windows(path: Path, start_s: float = 0.0) -> Iterator[torch.Tensor]:
+    """Successive 10 s windows from `start_s`, mono at 16 kHz. The last is padded with silence, as is a short clip."""
+    sound = Sound.open(path)
+    for block in even_blocks(sound.blocks(start_s), SECONDS * sound.sample_rate):
+        if not np.isfinite(block).all():
+            raise MediaError(f"{path} holds NaN or infinite samples; repair it")
+        mono = _resampler(sound.sample_rate)(torch.from_numpy(np.ascontiguousarray(downmix(block))))
+        yield torch.nn.functional.pad(mono, (0, SECONDS * RATE - len(mono)))
+
+
+def silence() -> torch.Tensor:
+    return torch.zeros(SECONDS * RATE)
+
+
+@cache
+def _resampler(rate: int) -> torch.nn.Module:
+    return torchaudio.transforms.Resample(rate, RATE)

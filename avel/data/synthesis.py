@@ -1,0 +1,201 @@
+"""Build a dataset of MP4 clips from class folders and a music folder."""
+
+import csv
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+
+from avel.config import template
+from avel.data import pictures
+from avel.data.dataset import SECONDS, SHARES, SPLIT_NAMES, SPLITS, as_text, divide
+from avel.data.pictures import FPS, RATE
+from bgmsep import media
+from bgmsep.batch.workers import run_each, usable_cores
+from bgmsep.errors import BgmsepError, InputError
+from bgmsep.files import atomic
+from bgmsep.findings import Span
+
+MUSIC_SHARE = 0.59
+LEVELS_DB = (-5, 0, 5)  # of the event over the music
+_CLASSES_PER_FIGURE = 3  # so that a drawn picture narrows the class down, and no more
+_ROOM_TONE = 0.003  # of the event's level
+_LONGEST_S = 120  # of each recording
+
+
+@dataclass(frozen=True)
+class Plan:
+    number: int
+    split: str
+    label: str
+    figure: int
+    recording: Path
+    source: str
+    track: Path | None
+
+
+def synthesise(
+    events: Path,
+    music: Path,
+    folder: Path,
+    *,
+    clips: int,
+    portrait: bool,
+    seed: int,
+    progress: Callable[[], object],
+    **settings: Any,
+) -> None:
+    """Write videos/, music-free/, clips.csv and an avel.toml with these `settings`."""
+    plans = _plan(events, music, clips, np.random.default_rng(seed))
+    make, rows = partial(_make, folder, (256, 144) if portrait else (144, 256), seed), {}
+    for plan, row in run_each(make, plans, jobs=usable_cores() if clips >= 40 else 1):
+        if isinstance(row, BgmsepError):
+            raise row
+        rows[plan.number] = row
+        progress()
+    with atomic(folder / "clips.csv") as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows[number] for number in sorted(rows))
+    with atomic(folder / "avel.toml") as draft:
+        draft.write_text(template(**{"music_free_audio": "music-free", "note": "synthetic clips", **settings}), "utf-8")
+
+
+def _plan(events: Path, music: Path, count: int, rng: np.random.Generator) -> list[Plan]:
+    recordings, tracks = _by_split(events, by_class=True), _by_split(music, by_class=False)
+    classes = sorted(recordings["train"])
+    if len(classes) < 2:
+        raise InputError(f"{events} has under two classes; give a subfolder of sounds or videos for each")
+    figures = max(len(classes) // _CLASSES_PER_FIGURE, 1)
+    sizes = np.diff(np.rint(np.cumsum([0, *SHARES]) * count)).astype(int)
+    plans: list[Plan] = []
+    for split, size in zip(SPLITS, sizes, strict=True):
+        present = [label for label in classes if recordings[split][label]]
+        for what, found in ((events, present), (music, tracks[split][""])):
+            if not found:
+                raise InputError(
+                    f"{what} has nothing for the {split} split; give at least three files for it to divide"
+                )
+        with_music = rng.permutation(size) < round(MUSIC_SHARE * size)
+        for index in range(size):
+            label = present[index % len(present)]
+            pool, songs = recordings[split][label], tracks[split][""]
+            recording, track = pool[index // len(present) % len(pool)], songs[rng.integers(len(songs))]
+            source = recording.relative_to(events).with_name(_source_of(recording)).as_posix()
+            plans.append(
+                Plan(
+                    len(plans),
+                    split,
+                    label,
+                    classes.index(label) % figures,
+                    recording,
+                    source,
+                    track if with_music[index] else None,
+                )
+            )
+    return plans
+
+
+def _source_of(path: Path) -> str:
+    """Takes of one recording, named as in UCF101 (g01_c02) or ESC-50 (1234-B), count as one source."""
+    return re.sub(r"(?<=g\d\d)[-_]c\d\d$|(?<=\d)-[A-Z]$", "", path.stem)
+
+
+def _by_split(root: Path, *, by_class: bool) -> dict[str, dict[str, list[Path]]]:
+    """Files by split and class. The folder's own splits hold; missing ones are cut from its training files."""
+    files = list(media.find_media(root))
+    parts = {path: path.relative_to(root).parts for path in files}
+    has_splits = any(len(own) > 1 and SPLIT_NAMES.get(own[0].lower()) == "train" for own in parts.values())
+    found: dict[str, dict[str, list[Path]]] = {split: defaultdict(list) for split in SPLITS}
+    for path, own in parts.items():
+        split = SPLIT_NAMES.get(own[0].lower()) if has_splits else "train"
+        folders = own[has_splits:-1]
+        if split and (folders or not by_class):
+            found[split][folders[0] if by_class else ""].append(path)
+    missing = [split for split in SPLITS[1:] if not found[split]]
+    for label, paths in dict(found["train"]).items():
+        split_of = divide(map(_source_of, paths), ["train", *missing])
+        for split in ("train", *missing):
+            found[split][label] = [path for path in paths if split_of[_source_of(path)] == split]
+    return found
+
+
+def _make(folder: Path, size: tuple[int, int], seed: int, plan: Plan) -> dict[str, Any]:
+    rng, length = np.random.default_rng([seed, plan.number]), SECONDS * RATE
+    event, seen, heard = _spans(rng)
+    is_video = media.Sound.open(plan.recording).has_picture
+    take = _load(plan.recording, keep_pauses=is_video)
+    start = int(rng.integers(len(take)))
+    times_s = np.arange(length) / RATE
+    gate = np.clip(np.minimum(times_s - heard[0], heard[1] - times_s) / 0.02, 0, 1)
+    sound = np.resize(np.roll(take, -start), length) * gate
+    level = float(sound[gate > 0].std()) or 1.0
+    clean = sound + _ROOM_TONE * level * rng.standard_normal(length)
+    mixture, level_db = clean, rng.choice(LEVELS_DB)
+    if plan.track:
+        track = _load(plan.track, keep_pauses=True)
+        excerpt = np.resize(track[rng.integers(max(len(track) - length, 0) + 1) :], length)
+        mixture = clean + excerpt * level / (excerpt.std() + 1e-9) * 10 ** (-level_db / 20)
+    # The event gets a random level, the same with and without its music.
+    gain = min(10 ** (rng.uniform(-32, -22) / 20) / level, 0.95 / max(np.abs(mixture).max(), np.abs(clean).max()))
+    look = (
+        _film(plan.recording, (start / RATE + np.arange(SECONDS * FPS) / FPS) % (len(take) / RATE), size)
+        if is_video
+        else plan.figure
+    )
+    name = f"{plan.number:05d}"
+    pictures.write_clip(folder / f"videos/{name}.mp4", pictures.draw(rng, size, seen, look), size, gain * mixture)
+    with atomic(folder / f"music-free/{name}.flac") as draft:
+        soundfile.write(draft, gain * clean, RATE, "PCM_16", format="FLAC")
+    return {
+        "sample_id": name,
+        "onset": event[0],
+        "offset": event[1],
+        "label": as_text(plan.label),
+        "haveBGM": int(bool(plan.track)),
+        "split": plan.split,
+        "video_id": as_text(plan.source),
+        "track": as_text(plan.track.name) if plan.track else "",
+        "level_db": level_db if plan.track else "",
+    }
+
+
+def _spans(rng: np.random.Generator) -> Sequence[Span]:
+    """When the event counts, is seen, and is heard. At each end one of the two, mostly the picture, runs on."""
+    length = rng.uniform(3, 8)
+    onset = round(rng.uniform(0, SECONDS - length), 2)
+    event = onset, round(onset + length, 2)
+    seen, heard = list(event), list(event)
+    for end, sign in enumerate((-1, 1)):
+        (seen if rng.random() < 0.75 else heard)[end] += sign * rng.uniform(1, 6)
+    return event, (seen[0], seen[1]), (heard[0], heard[1])
+
+
+@lru_cache(maxsize=128)
+def _load(path: Path, *, keep_pauses: bool) -> np.ndarray:
+    """Mono. Long pauses are closed up, so that a second marked as heard has something in it."""
+    sound = media.read_mono(path, RATE, end_s=_LONGEST_S)
+    if not sound.any():
+        raise InputError(f"{path} is silent; remove it")
+    if keep_pauses:
+        return sound
+    block = RATE // 20
+    blocks = np.pad(sound, (0, -len(sound) % block)).reshape(-1, block)
+    loud = blocks.std(1) > 0.03 * blocks.std(1).max()
+    return blocks[np.convolve(loud, np.ones(9))[4:-4] > 0].ravel()
+
+
+def _film(path: Path, times_s: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """The video's frames at these times, filling `size`."""
+    from avel.data.frames import apply_recipe, read_frames
+
+    order, side = np.argsort(times_s), max(size)
+    squares = apply_recipe(read_frames(path, times_s[order], side), "shorter-centre", side, np.random.default_rng(0))
+    top, left = ((side - length) // 2 for length in size)
+    return squares[np.argsort(order), :, top : top + size[0], left : left + size[1]].permute(0, 2, 3, 1).numpy()

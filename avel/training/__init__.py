@@ -1,0 +1,1 @@
+"""From clips to features, one trainer, one scorer, and paired statistics."""

@@ -1,0 +1,81 @@
+"""Compare audio conditions: every model and seed, overall and by subset."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from avel.data.dataset import Dataset
+from avel.training.conditions import CEILING, ORIGINAL, prepare
+from avel.training.experiment import Experiment
+from avel.training.statistics import clip_accuracy, mean_and_sem, paired_gain
+
+EVERY_CLIP = "all clips"
+
+
+@dataclass(frozen=True)
+class Score:
+    """In percent, or percentage points. The gain is over the original audio."""
+
+    subset: str
+    model: str
+    audio: str
+    clips: int
+    accuracy: float
+    sem: float | None
+    gain: float | None
+    gain_low: float | None
+    gain_high: float | None
+    by_seed: list[float]
+
+
+@dataclass(frozen=True)
+class Results:
+    split: str
+    seeds: int
+    supervision: str
+    protocol: str
+    notes: list[str]
+    scores: list[Score]
+
+
+def evaluate(
+    experiment: Experiment, audios: Sequence[str], *, protocol: str, split: str, say: Callable[[str], object]
+) -> Results:
+    config, dataset = experiment.config, experiment.dataset
+    wants_ceiling = config.data.music_free_audio and set(audios) != {ORIGINAL}
+    names = dict.fromkeys([ORIGINAL, *audios, *([CEILING] if wants_ceiling else [])])
+    conditions = [prepare(name, dataset, config, protocol) for name in names]
+    labels, accuracy = dataset.segment_labels(dataset.split(split)), {}
+    for model in config.training.models:
+        for condition in conditions:
+            runs = [experiment.predictions(model, condition, seed, split) for seed in range(config.training.seeds)]
+            accuracy[model, condition.name] = clip_accuracy(np.stack(runs), labels)
+            say(f"{model} on {condition.name} audio: {accuracy[model, condition.name].mean():.1f}%")
+
+    sources, scores = np.array([clip.source for clip in dataset.split(split)]), []
+    for subset, chosen in _subsets(dataset, split).items():
+        for (model, audio), values in accuracy.items():
+            own, baseline = values[:, chosen], accuracy[model, ORIGINAL][:, chosen]
+            gain = paired_gain(own, baseline, sources[chosen].tolist()) if audio != ORIGINAL else None
+            mean, low, high = gain or (None, None, None)
+            by_seed = own.mean(1).tolist()
+            scores.append(Score(subset, model, audio, own.shape[1], *mean_and_sem(own), mean, low, high, by_seed))
+    notes = [*filter(None, [config.data.note]), *(f"{c.name}: {c.caveat}" for c in conditions if c.caveat)]
+    return Results(split, config.training.seeds, config.training.supervision, protocol, notes, scores)
+
+
+def _subsets(dataset: Dataset, split: str) -> dict[str, np.ndarray]:
+    """Those that hold some of the clips, but not all."""
+    clips = dataset.split(split)
+    flags, musical = (
+        np.array([clip.has_music for clip in clips]),
+        np.isin([c.label for c in clips], list(dataset.musical)),
+    )
+    parts = {
+        "with music": np.equal(flags, True),
+        "without music": np.equal(flags, False),
+        "musical classes": musical,
+        "other classes": ~musical,
+    }
+    return {EVERY_CLIP: np.ones(len(clips), bool)} | {name: p for name, p in parts.items() if p.any() and not p.all()}

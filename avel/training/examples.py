@@ -1,0 +1,62 @@
+"""Batches of cached features. Only a few batches are ever in memory."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from avel.data import cache
+from avel.training.machine import prefetch
+
+
+class Batch(NamedTuple):
+    audio: torch.Tensor
+    visual: torch.Tensor
+    clip: torch.Tensor
+    segments: torch.Tensor
+
+
+@dataclass(frozen=True)
+class Examples:
+    audio: Sequence[Sequence[Path]]  # for each clip, files to set side by side
+    visual: Sequence[Path]
+    classes: np.ndarray  # (clips,)
+    segments: np.ndarray  # (clips, seconds)
+
+    def __len__(self) -> int:
+        return len(self.visual)
+
+    @property
+    def key(self) -> str:
+        names = [
+            [path.parts[-2:] for path in (*sounds, picture)]
+            for sounds, picture in zip(self.audio, self.visual, strict=True)
+        ]
+        return cache.key_of(names, self.classes.tolist(), self.segments.tolist())
+
+    def batches(self, size: int, rng: np.random.Generator | None = None) -> Iterator[Batch]:
+        """In order; or with `rng`, shuffled and each with one of its cached crops."""
+        order = rng.permutation(len(self)) if rng else np.arange(len(self))
+        draws = rng.integers(1 << 30, size=len(self)) if rng else 0 * order
+        return prefetch(lambda start: self._load(order[start : start + size], draws), range(0, len(self), size))
+
+    def audio_statistics(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each feature's mean and deviation."""
+        moments = sum(
+            np.stack([row, row**2]).mean(1) for row in (self._sound(i).astype(float) for i in range(len(self)))
+        )
+        mean, square = torch.from_numpy(np.asarray(moments) / len(self))
+        deviation = (square - mean**2).clamp(min=0).sqrt()
+        return mean.float(), (deviation + 0.01 * deviation.mean() + 1e-6).float()
+
+    def _sound(self, index: int) -> np.ndarray:
+        return np.concatenate([cache.mapped(path) for path in self.audio[index]], axis=-1)
+
+    def _load(self, indices: np.ndarray, draws: np.ndarray) -> Batch:
+        pictures = ((cache.mapped(self.visual[i]), draws[i]) for i in indices)
+        visual = np.stack([crops[draw % len(crops)] for crops, draw in pictures])
+        audio = np.stack([self._sound(i) for i in indices])
+        return Batch(*map(torch.from_numpy, (audio, visual, self.classes[indices], self.segments[indices])))

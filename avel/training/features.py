@@ -1,0 +1,112 @@
+"""Encode clips' sound and picture, once."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from avel.config import Encoders
+from avel.data import cache, sound
+from avel.data.dataset import SECONDS
+from avel.data.frames import RANDOM_RECIPES, SCORING_RECIPE, apply_recipe, read_frames
+from avel.encoders import load_encoder, weights_digest
+from avel.training.machine import prefetch
+from bgmsep.batch.workers import usable_cores
+from bgmsep.progress import progress_bar
+
+_AUDIO_BATCH, _FRAME_BATCH = 8, 40
+
+
+class Part(NamedTuple):
+    """Ten seconds of a file."""
+
+    path: Path
+    start_s: float = 0.0
+
+
+class Extractor:
+    """Gives the cache file of each part, encoding those that are missing. A stopped run loses nothing."""
+
+    def __init__(self, settings: Encoders, work: Path, device: torch.device) -> None:
+        self.settings, self.work, self.device = settings, work, device
+
+    @cached_property
+    def audio_encoder(self) -> torch.nn.Module:
+        return load_encoder("audio", self.settings).to(self.device)
+
+    @cached_property
+    def visual_encoder(self) -> torch.nn.Module:
+        return load_encoder("visual", self.settings).to(self.device)
+
+    @cached_property
+    def digests(self) -> list[str]:
+        """Of the audio and the visual weights."""
+        return [weights_digest(self.audio_encoder), weights_digest(self.visual_encoder)]
+
+    def audio(self, parts: Sequence[Part]) -> list[Path]:
+        """Files of (SECONDS, width)."""
+        files, missing = self._locate("audio", parts, self.settings.audio, self.settings.audio_layer, self.digests[0])
+        batches = [missing[i : i + _AUDIO_BATCH] for i in range(0, len(missing), _AUDIO_BATCH)]
+        with progress_bar(len(missing), "clip", desc="Encoding sound", leave=False) as bar:
+            for batch, sounds in zip(batches, prefetch(_read_sounds, batches), strict=True):
+                for (file, _), features in zip(batch, self.encode_sounds(sounds), strict=True):
+                    cache.store(file, features)
+                bar.update(len(batch))
+        return files
+
+    def visual(self, parts: Sequence[Part], *, training: bool) -> list[Path]:
+        """Files of (draws, SECONDS, locations, width). Only training clips get random crops."""
+        settings = self.settings if training and self.settings.recipe in RANDOM_RECIPES else self.scoring_settings
+        recipe = settings.recipe, settings.size, settings.frames_per_second, settings.draws
+        files, missing = self._locate("visual", parts, settings.visual, recipe, self.digests[1])
+        threads = min(usable_cores(), 8)
+        pictures = prefetch(partial(_read_missing, settings), missing, ahead=threads, threads=threads)
+        with progress_bar(len(missing), "clip", desc="Encoding pictures", leave=False) as bar:
+            for (file, _), draws in zip(missing, pictures, strict=True):
+                cache.store(file, np.stack([self.encode_frames(frames) for frames in draws]))
+                bar.update()
+        return files
+
+    @property
+    def scoring_settings(self) -> Encoders:
+        is_random = self.settings.recipe in RANDOM_RECIPES
+        return replace(self.settings, recipe=SCORING_RECIPE if is_random else self.settings.recipe, draws=1)
+
+    @torch.inference_mode()
+    def encode_sounds(self, sounds: torch.Tensor) -> np.ndarray:
+        return self.audio_encoder(sounds.to(self.device)).cpu().numpy()
+
+    @torch.inference_mode()
+    def encode_frames(self, frames: torch.Tensor) -> np.ndarray:
+        """Each second's mean map."""
+        maps = torch.cat([self.visual_encoder(some) for some in frames.to(self.device).split(_FRAME_BATCH)])
+        return (maps if len(maps) == SECONDS else maps.unflatten(0, (SECONDS, -1)).float().mean(1)).cpu().numpy()
+
+    def _locate(
+        self, kind: str, parts: Sequence[Part], *settings: object
+    ) -> tuple[list[Path], list[tuple[Path, Part]]]:
+        folder = self.work / "features" / f"{kind}-{cache.key_of(*settings)}"
+        digests = cache.content_digests([part.path for part in parts], self.work)
+        files = [
+            folder / f"{digest}-{round(1000 * part.start_s)}.npy" for digest, part in zip(digests, parts, strict=True)
+        ]
+        return files, [(file, part) for file, part in dict(zip(files, parts, strict=True)).items() if not file.exists()]
+
+
+def read_picture(settings: Encoders, part: Part, seed: int = 0) -> list[torch.Tensor]:
+    """Each draw's square frames, evenly spaced within every second."""
+    times_s = part.start_s + (np.arange(SECONDS * settings.frames_per_second) + 0.5) / settings.frames_per_second
+    frames, rng = read_frames(part.path, times_s, 2 * settings.size), np.random.default_rng(seed)
+    return [apply_recipe(frames, settings.recipe, settings.size, rng) for _ in range(settings.draws)]
+
+
+def _read_missing(settings: Encoders, missing: tuple[Path, Part]) -> list[torch.Tensor]:
+    return read_picture(settings, missing[1], seed=int(missing[0].name[:8], 16))
+
+
+def _read_sounds(batch: list[tuple[Path, Part]]) -> torch.Tensor:
+    return torch.stack([next(sound.read_windows(*part), sound.silence()) for _, part in batch])

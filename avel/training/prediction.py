@@ -1,0 +1,80 @@
+"""Find the events along a video of any length."""
+
+import itertools
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import torch
+
+from avel.config import Encoders, Training
+from avel.data import sound
+from avel.data.dataset import SECONDS
+from avel.training.checkpoints import Learner
+from avel.training.features import Extractor, Part, read_picture
+from avel.training.machine import device_for
+from bgmsep import clean_file
+from bgmsep.errors import InputError
+from bgmsep.media import Sound
+from bgmsep.media.reading import open_input
+
+
+@dataclass(frozen=True)
+class Event:
+    label: str
+    start_s: float
+    end_s: float
+
+
+def find_events(video: Path, checkpoint: Path) -> tuple[list[Event], float]:
+    """The events, and the duration. The sound is cleaned first if the model was trained that way."""
+    learner, device = Learner.load(checkpoint), device_for(Training())
+    description = learner.to(device).description
+    if description.encoders is None:
+        raise InputError(f"{checkpoint} was trained on published features, which a new video lacks; train on videos")
+    with tempfile.TemporaryDirectory() as scratch:
+        extractor = Extractor(Encoders(**description.encoders), Path(scratch), device)
+        if extractor.digests != description.encoder_digests:
+            raise InputError(
+                f"the encoders' weights are not those that {checkpoint} was trained on; restore them, or retrain"
+            )
+        sounds = [_heard(video, method, description.cleaning, Path(scratch)) for method in description.audio_methods]
+        duration_s = _duration_s(video)
+        seconds = list(itertools.islice(_classify(learner, extractor, video, sounds), max(round(duration_s), 1)))
+    events, start = [], 0
+    for label, run in itertools.groupby(seconds):
+        end = start + len(list(run))
+        if label < len(description.classes):
+            events.append(Event(description.classes[label], start, round(min(end, duration_s), 2)))
+        start = end
+    return events, duration_s
+
+
+def _heard(video: Path, method: str, cleaning: dict, scratch: Path) -> Path:
+    if method == "original":
+        return video
+    return clean_file(
+        video, scratch / "cleaned.flac", method, bank=cleaning["bank"] or None, strength=cleaning["strength"]
+    ).output
+
+
+def _duration_s(video: Path) -> float:
+    """The header's; or, where a recorder wrote none, the sound's."""
+    with open_input(video) as container:
+        if container.duration:
+            return container.duration / av.time_base
+    track = Sound.open(video)
+    return sum(block.shape[1] for block in track.blocks()) / track.sample_rate
+
+
+@torch.no_grad()
+def _classify(learner: Learner, extractor: Extractor, video: Path, sounds: list[Path]) -> Iterator[int]:
+    """Each second's class, ten seconds at a time."""
+    streams = [sound.read_windows(path) for path in sounds]
+    for start_s in itertools.count(0, SECONDS):
+        audio = extractor.encode_sounds(torch.stack([next(stream, sound.silence()) for stream in streams]))
+        visual = extractor.encode_frames(read_picture(extractor.scoring_settings, Part(video, start_s))[0])
+        outputs = learner(torch.cat(list(torch.from_numpy(audio)), -1)[None], torch.from_numpy(visual)[None])
+        yield from learner.model.predict(outputs)[0].tolist()
