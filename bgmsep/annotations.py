@@ -92,9 +92,12 @@ def name_key(name: str) -> str:
 
 def _read_rows(path: Path) -> list[Row]:
     rows = []
+    flags: dict[str, bool] = {}
     for line, cells in _read_table(path, "clip"):
         try:
-            rows.append(_parse_row(cells))
+            rows.append(row := _parse_row(cells))
+            if row.has_music is not None and flags.setdefault(row.clip, row.has_music) != row.has_music:
+                raise ValueError(f"haveBGM contradicts an earlier row of {row.clip!r}; make them agree")
         except ValueError as error:
             raise InputError(f"{path}, line {line}: {error}") from error
     if not rows:
@@ -167,6 +170,10 @@ def _find_header(path: Path, lines: list[str], needed: str) -> tuple[int, str, l
                 if len(set(named)) < len(named) or ("onset" in named) != ("offset" in named):
                     raise InputError(
                         f"{path}, line {start + 1}: a column stands twice, or onset lacks offset; correct the header"
+                    )
+                if "start" in named and not {"onset", "videoid"} & set(named):
+                    raise InputError(
+                        f"{path}, line {start + 1}: name the event's columns onset and offset, not start and end"
                     )
                 return start, delimiter, header
     raise InputError(f"{path} has no header row; name its columns sample_id, onset, offset, label and haveBGM")

@@ -14,8 +14,10 @@ FPS = 25
 COMMAND = [sys.executable, "-m", "bgmsep"]
 
 
-def run(*arguments, cwd=None, **options):
-    return subprocess.run([*COMMAND, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, **options)
+def run(*arguments, cwd=None, program="bgmsep", **options):
+    return subprocess.run(
+        [sys.executable, "-m", program, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, **options
+    )
 
 
 def assert_refused(result, *words):

@@ -25,6 +25,8 @@ def examples(page, language):
     "page", [page for page in PAGES if examples(page, "(?:sh|python)")], ids=lambda page: page.name
 )
 def test_the_examples_run(page, tmp_path, mixture, event, music):
+    if page.name.startswith("avel"):
+        pytest.importorskip("timm", reason="needs the avel extra")
     for folder in ("clips", "sounds/dog", "tracks"):
         (tmp_path / folder).mkdir(parents=True)
     sounds = {

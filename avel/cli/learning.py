@@ -106,9 +106,7 @@ def evaluate(
     require_stack()
     check_outputs(filter(None, [json_path]), [path or DEFAULT_CONFIG], overwrite=overwrite)
     if path is None and not DEFAULT_CONFIG.exists():
-        click.echo(
-            f"No avel.toml here, so this is a DEMO on synthetic clips, in {_DEMO}/. For your data: avel init"
-        )
+        click.echo(f"No avel.toml here, so this is a DEMO on synthetic clips, in {_DEMO}/. For your data: avel init")
         from avel.demo import build_demo
 
         path = build_demo(_DEMO)

@@ -17,7 +17,10 @@ def pretrained(name: str, file: str, size: int, setting: str, **options: Any) ->
         if config is not None and config.fixed_input_size:
             options["img_size"] = size
         overlay = {"file": file} if file else None
-        return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0, **options)
+        # With the classifier, since timm stops checking for missing weights when asked to drop it.
+        model = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
+    model.reset_classifier(0)
+    return model
 
 
 class Timm(nn.Module):

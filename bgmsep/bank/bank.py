@@ -91,6 +91,8 @@ class Bank:
         """Add all of these or, after any error, none. What is there already is passed over."""
         from bgmsep import media
 
+        if events is not None and not isinstance(events, Mapping):
+            raise BankError('events must map each class to its files or folder, as {"dog": "sounds/dog"}')
         progress = progress or (lambda path: None)
         with database.reporting(self.path), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
@@ -178,4 +180,8 @@ class Bank:
 
 
 def _listed(paths: Iterable | PathLike) -> Iterable:
-    return [paths] if isinstance(paths, str | os.PathLike | Excerpt) else paths
+    single = (str, os.PathLike, Excerpt)
+    listed = [paths] if isinstance(paths, single) else list(paths)
+    if not all(isinstance(path, single) for path in listed):
+        raise BankError("a bank is built from files; write arrays to files first, and give their paths")
+    return listed

@@ -31,7 +31,9 @@ def plan(
             raise MediaError(f"{path} is both the input and the output folder; choose another output")
         base = root if root.is_dir() and len(paths) == 1 else root.parent
         for source in _inputs(root, folder):
-            output = (folder / source.relative_to(base)).with_suffix(output_suffix(source, format))
+            output = (folder / source.relative_to(base)).with_suffix(
+                ".preview" * common.is_part + output_suffix(source, format)
+            )
             job = replace(common, source=source, output=output, music_output=music_name(output) if save_music else None)
             jobs.append(annotated(job, annotations))
     if not jobs:

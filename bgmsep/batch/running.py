@@ -35,6 +35,8 @@ class Batch:
         for output in (output for job in jobs for output in self._task.outputs(job)):
             if output.exists() and not manifest.versions(output) and not overwrite:
                 raise MediaError(f"{output} exists and is not from bgmsep; choose another folder, or pass --overwrite")
+        for job in jobs if not overwrite else ():
+            self._check_same_input(job)
         self.pending = [job for job in jobs if not self._is_done(job)]
 
     def run(self, *, jobs: int, scheduler: str | None = None) -> Iterator[Outcome]:
@@ -49,6 +51,14 @@ class Batch:
                 self._manifest.append({**self._entry(job), "status": "failed", "error": message})
                 yield Outcome(job, BgmsepError(message))
         self._manifest.compact()
+
+    def _check_same_input(self, job: Job) -> None:
+        """An input may change or move. Another file in another place must not take over its output."""
+        entry = self._manifest.entry(job.output)
+        if not entry or entry["input"] == str(job.source) or not job.output.exists():
+            return
+        if digest(job.source) != entry.get("input_digest"):
+            raise MediaError(f"{job.output} was made from {entry['input']}; choose another folder, or pass --overwrite")
 
     def _settings(self, job: Job) -> dict[str, Any]:
         return {

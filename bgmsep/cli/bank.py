@@ -40,7 +40,10 @@ def _content_options(command: Callable) -> Callable:
 def build(output: Path, overwrite: bool, **content: Any) -> None:
     """Make a new bank."""
     from bgmsep.files import check_outputs
+    from bgmsep.media.folders import MEDIA_SUFFIXES
 
+    if output.suffix.lower() in MEDIA_SUFFIXES:
+        raise click.UsageError(f"{output} names a recording; give the bank a name such as my.bank")
     check_outputs(
         [output], [*content["music"], *content["events"], *filter(None, [content["annotations"]])], overwrite=overwrite
     )
@@ -56,8 +59,10 @@ def build(output: Path, overwrite: bool, **content: Any) -> None:
 def add(path: Path, **content: Any) -> None:
     """Add to a bank: everything given or, after any error, nothing."""
     existing = bgmsep.Bank.load(path)
+    before = existing.digest
     _fill(existing, **content)
-    click.echo(printable(f"{path} now holds {_summary(existing)}"))
+    verb = "already held all of that:" if existing.digest == before else "now holds"
+    click.echo(printable(f"{path} {verb} {_summary(existing)}"))
 
 
 @bank.command()

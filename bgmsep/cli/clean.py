@@ -26,7 +26,7 @@ Examples:
 
 
 @click.command(epilog=_EXAMPLES)
-@click.argument("paths", nargs=-1, required=True, type=PATH)
+@click.argument("paths", nargs=-1, type=PATH, metavar="PATHS...")
 @click.option(
     "-o", "--output", metavar="PATH", help="A file, or a folder for many.  [default: NAME.clean.EXT, or cleaned/]"
 )
@@ -50,7 +50,7 @@ Examples:
 @click.option(
     "--format", metavar="ENDING", help="The output's format; wav, flac, mp3 and the like hold the sound alone."
 )
-@click.option("--save-music", is_flag=True, help="Also write what was removed, as NAME.music.EXT.")
+@click.option("--save-music", is_flag=True, help="Also write what was removed, as NAME.music.EXT (.wav for a video).")
 @click.option("--plot", is_flag=False, flag_value="", metavar="[FILE.png]", help="Draw before, after and removed.")
 @click.option(
     "--report", is_flag=False, flag_value="", metavar="[FILE.html]", help="Write a page with pictures and A/B players."
@@ -71,6 +71,8 @@ def clean(paths: tuple[Path, ...], **given: Any) -> int:
             raise click.UsageError(f"--{option} takes a {suffix} file, not {given[option]!r}; put it after the inputs")
         if given[option] is not None:
             require_extra("plot", f"--{option}", "matplotlib", "jinja2")
+    if not paths:
+        raise click.UsageError("give a file or a folder to clean")
     if given["no_prior"] and given["prior"]:
         raise click.UsageError("--prior and --no-prior contradict each other; give one")
     from bgmsep.cli.cleaning import Request, clean_many, clean_one

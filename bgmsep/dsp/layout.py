@@ -6,22 +6,22 @@ from bgmsep.errors import InputError
 MOST_CHANNELS = 32
 
 
-def as_channels(audio: Array) -> Array:
+def as_channels(audio: Array, name: str = "audio") -> Array:
     """(channels, samples) at full scale ±1, in float32 unless it came as float64."""
     xp = namespace(audio)
     if audio.ndim not in (1, 2) or (audio.ndim == 2 and not audio.shape[0]):
-        raise InputError(f"audio shaped {audio.shape} cannot be read; give (samples,) or (channels, samples)")
+        raise InputError(f"{name} shaped {audio.shape} cannot be read; give (samples,) or (channels, samples)")
     audio = audio[None, :] if audio.ndim == 1 else audio
     channels, samples = audio.shape
     if channels > MOST_CHANNELS or (channels > max(samples, 8) and samples):
         raise InputError(
-            f"audio shaped {audio.shape} would have {channels} channels, and the limit is {MOST_CHANNELS}; "
-            "if it is (samples, channels), pass audio.T"
+            f"{name} shaped {audio.shape} would have {channels} channels, and the limit is {MOST_CHANNELS}; "
+            f"if it is (samples, channels), pass {name}.T"
         )
     if xp.isdtype(audio.dtype, "real floating"):
         return audio if audio.dtype == xp.float64 else xp.astype(audio, xp.float32, copy=False)
     if audio.dtype not in (xp.uint8, xp.int8, xp.int16, xp.int32):
-        raise InputError(f"audio of type {audio.dtype} has no known full scale; give floats, int16, int32 or uint8")
+        raise InputError(f"{name} of type {audio.dtype} has no known full scale; give floats, int16, int32 or uint8")
     limits = xp.iinfo(audio.dtype)
     half_range = (limits.max - limits.min + 1) / 2
     return (xp.astype(audio, xp.float32) - (limits.min + half_range)) / half_range

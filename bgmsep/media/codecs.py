@@ -137,6 +137,8 @@ def _choose_codec(sound: Sound, target: Target) -> str:
         depths = {"u8": "s16", "s16": "s16", "s32": "s32" if "s32" in sound.codec else "s24", "dbl": "f64"}
         return f"pcm_{depths.get(sound.sample_format, 'f32')}{_PCM_MUXERS[target.muxer]}"
     reusable = sound.codec in _REUSED or (is_pcm and sound.codec not in ("pcm_dvd", "pcm_bluray"))
+    if is_pcm and target.muxer == "mp4":
+        reusable = sound.path.suffix.lower() == ".mp4"  # many players misread PCM there
     same_kind = target.is_format_of(sound) or target.muxer == "matroska"
     if reusable and same_kind and target.muxer != "opus" and {sound.codec, _ENCODERS.get(sound.codec)} & target.codecs:
         return sound.codec

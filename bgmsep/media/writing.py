@@ -81,6 +81,8 @@ def write_like(
             copies: dict[int, Stream] = {}
             coded: Iterable[av.Packet] = ()
             for stream in source.streams:
+                if part and stream.type == "subtitle":
+                    continue  # a cue cannot be cut in two
                 if stream.index == sound.stream_index and not copies_sound:
                     blocks = samples.blocks(skip=skip, gain=gain)
                     added, coded = encode(
@@ -132,7 +134,7 @@ def _is_carried(
     kind = stream.codec_context.codec.canonical_name if stream.codec_context else "unknown"
     if is_picture(stream):
         raise MediaError(f"{name} cannot hold {kind} video; keep the ending {sound.path.suffix}, or use .mkv")
-    notes.append(f"left out stream {stream.index} ({stream.type}), which {name.suffix} cannot be given")
+    notes.append(f"left out stream {stream.index} ({stream.type}, {kind}), which cannot be copied into {name.suffix}")
     return False
 
 

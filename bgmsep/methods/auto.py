@@ -24,8 +24,7 @@ def auto(clips: Clips, guide: Guide) -> Estimate:
 
 
 def _mask(clips: Clips, guide: Guide, guess: Guess) -> Estimate:
-    has_templates = guide.bank.labels if guide.bank else guide.label is not None
-    if not (has_templates and guess.playing.any()):
+    if not (guide.bank and guide.bank.labels and guess.playing.any()):
         return self_nmf.from_guess(clips, guess)
     from bgmsep.methods import classes, template_nmf
 

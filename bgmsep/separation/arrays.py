@@ -1,5 +1,6 @@
 """Separate audio that is already in memory."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -81,11 +82,13 @@ def separate_many(
     separator = Separator(method, bank=bank, reference=reference, strength=strength, prior=prior, device=device)
     originals = list(clips)
     boundaries = [None] * len(originals) if events is None else list(events)
-    labels = [label] * len(originals) if label is None or isinstance(label, str) else list(label)
+    labels = list(label) if isinstance(label, Iterable) and not isinstance(label, str) else [label] * len(originals)
     if not len(originals) == len(boundaries) == len(labels):
         raise InputError(
             f"events and label need one entry for each of the {len(originals)} clips; use None for unknown"
         )
+    if any(isinstance(clip, str | os.PathLike) for clip in originals):
+        raise InputError("this takes samples, not a path; call bgmsep.clean_file for a file")
     arrays = [unwrap(clip) for clip in originals]
     audios = [as_channels(array) for array in arrays]
     recordings = [Recording(sample_rate, spans) for spans in boundaries]

@@ -172,7 +172,7 @@ def _load_reference(reference: Reference) -> "Tracks":
         return tracks.OneTrack(tracks.prepare_file(Path(reference)))
     if not isinstance(reference, tuple | list) or len(reference) != 2 or np.ndim(reference[1]):
         raise InputError("the reference lacks its sample rate; give a path or (array, sample_rate)")
-    audio = to_numpy(as_channels(unwrap(reference[0])))
+    audio = to_numpy(as_channels(unwrap(reference[0]), "reference"))
     return tracks.OneTrack(tracks.prepare("reference", audio, _checked_rate(reference[1])))
 
 

@@ -40,7 +40,11 @@ def cancel(spectrum: Array, track: Array, stft: Stft, allowed: Array) -> Cancell
     own = _band_products(reference, conjugate)  # (BANDS, inputs, inputs, frames)
     floor = _CODEC_NOISE * heard + 1e-7 * xp.mean(heard) + TINY
     cells = like(_WIDTHS * spectrum.shape[0], heard)
-    gain = limit = xp.astype(allowed, xp.float32)
+    limit = xp.astype(allowed, xp.float32)
+    # Where the clip is far quieter than the track, blame the gain; or those frames would teach a filter of zero.
+    clip_energy, track_energy = xp.sum(heard, axis=0), xp.sum(xp.real(own[:, 0, 0, :]), axis=0)
+    usual = xp.sum(clip_energy * limit) / (xp.sum(track_energy * limit) + TINY)
+    gain = limit * xp.sqrt(clip_energy / (clip_energy + 0.03 * usual * track_energy + TINY))
     left = heard
     for turn in range(_PASSES):
         weight = cells / (_blur(left) + floor)

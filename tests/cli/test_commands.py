@@ -69,7 +69,8 @@ def test_odd_names_work(wav, name):
         ("clean in.wav -o out.txt", ["no sound format"]),
         ("clean in.wav --bank in.wav", ["not a bank"]),
         ("clean in.wav --from 3 --to 1", ["empty"]),
-        ("clean --plot in.wav in.wav", [".png"]),
+        ("clean --plot in.wav", ["after the inputs"]),
+        ("bank build --events . -o in.wav --overwrite", ["my.bank"]),
         ("clean in.wav --nope", ["--nope"]),
     ],
 )

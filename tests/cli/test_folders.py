@@ -109,6 +109,18 @@ def test_clashes_are_found_before_any_work(root):
     assert visible_files(root / "out") == ["sub/c.mp4"]
 
 
+def test_another_folder_or_a_preview_does_not_replace_results(root, event):
+    clean(root)
+    before = (root / "out/a.wav").read_bytes()
+    (root / "other").mkdir()
+    soundfile.write(root / "other/a.wav", event, RATE)
+    assert_refused(run("clean", "other", "-o", "out", cwd=root), "was made from")
+    clean(root, "--to", 1)
+    assert soundfile.info(root / "out/a.preview.wav").duration == 1
+    assert (root / "out/a.wav").read_bytes() == before
+    assert "3 already done" in run("clean", (root / "clips").rename(root / "moved"), "-o", "out", cwd=root).stdout
+
+
 def test_outputs_are_never_inputs(root):
     run("clean", "clips/a.wav", "--save-music", cwd=root)
     for output in ("clips/one", "clips/one", "clips/two"):

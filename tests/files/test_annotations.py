@@ -49,6 +49,8 @@ def test_files_as_people_save_them_read_alike(tmp_path, text):
         (CLEAN.replace("3.5", "9"), "line 2: the event ends at 8, before"),
         (CLEAN.replace("3.5", "3,5"), "line 2: 6 values under 5 columns"),
         (CLEAN.replace("saw,0", "saw,maybe"), "line 3: haveBGM is 'maybe'"),
+        (CLEAN.replace("onset,offset", "start,end"), "onset and offset, not start"),
+        (CLEAN + "7,9,10,dog,0", "line 4: haveBGM contradicts"),
         (CLEAN.replace("offset", "onset"), "stands twice"),
         (CLEAN.replace("dog", '"dog'), "check its quotes"),
         (CLEAN.split("\n", 1)[1], "no header row"),

@@ -63,6 +63,13 @@ def test_an_edited_track_is_found_in_a_bank(edit, song, bank, event):
     assert improvement(result.foreground, mixture, event) > 15
 
 
+@pytest.mark.parametrize("hush", [0, 1e-7])
+def test_a_muted_stretch_does_not_spoil_the_rest(song, event, rng, hush):
+    heard = np.arange(LENGTH) >= 2 * RATE
+    mixture = (event + part(song, 7)) * heard + hush * rng.standard_normal(LENGTH)
+    assert improvement(separate(mixture, RATE, "lms", reference=(song, RATE)).foreground, mixture, event * heard) > 20
+
+
 def test_stereo_with_swapped_channels(song, event):
     track = np.stack([song, 0.5 * song + scene.music(40, seed=8)])
     truth = np.stack([event, 0.3 * event])

@@ -58,6 +58,10 @@ class Mixer:
             gain *= 0
         elif kind > 1 - _NO_EVENT_SHARE:
             event *= 0
+        if rng.random() < 0.12:  # sound that starts late or ends early, in digital silence
+            count = int(rng.uniform(0.15, 0.7) ** 2 * frames) + 1
+            silent = slice(count) if rng.random() < 0.6 else slice(-count, None)
+            event[silent], gain[silent] = 0, 0
         mixture = event + music * gain[:, None]
         if rng.random() < 0.15:  # a low sample rate or a coarse codec
             top = rng.choice([372, 512, 744, 1024, 1400, 1500])
