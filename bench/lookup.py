@@ -19,7 +19,8 @@ import soxr
 import bgmsep
 from bgmsep import scene
 from bgmsep.bank.fingerprint import sketch
-from bgmsep.batch.workers import run_each, usable_cores
+from bgmsep.batch.workers import run_each
+from bgmsep.parallel import usable_cores
 
 RATE, SECONDS, QUERIES = 8000, 180, 60
 

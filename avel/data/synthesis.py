@@ -17,10 +17,11 @@ from avel.data import pictures
 from avel.data.dataset import SECONDS, SHARES, SPLIT_NAMES, SPLITS, as_text, divide
 from avel.data.pictures import FPS, RATE
 from bgmsep import media
-from bgmsep.batch.workers import run_each, usable_cores
+from bgmsep.batch.workers import run_each
 from bgmsep.errors import BgmsepError, InputError
 from bgmsep.files import atomic
 from bgmsep.findings import Span
+from bgmsep.parallel import usable_cores
 
 MUSIC_SHARE = 0.59
 LEVELS_DB = (-5, 0, 5)  # of the event over the music

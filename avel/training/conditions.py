@@ -14,9 +14,9 @@ from avel.training.features import Part
 from bgmsep.batch.manifest import NAME, Manifest
 from bgmsep.batch.running import Batch
 from bgmsep.batch.task import Settings
-from bgmsep.batch.workers import usable_cores
 from bgmsep.errors import BgmsepError, InputError
 from bgmsep.methods import method_names
+from bgmsep.parallel import usable_cores
 from bgmsep.progress import progress_bar
 from bgmsep.separation.cleaning import Job
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from avel.data import cache
-from avel.training.machine import prefetch
+from bgmsep.parallel import prefetch
 
 
 class Batch(NamedTuple):

@@ -14,8 +14,7 @@ from avel.data import cache, sound
 from avel.data.dataset import SECONDS
 from avel.data.frames import RANDOM_RECIPES, SCORING_RECIPE, apply_recipe, read_frames
 from avel.encoders import load_encoder, weights_digest
-from avel.training.machine import prefetch
-from bgmsep.batch.workers import usable_cores
+from bgmsep.parallel import prefetch, usable_cores
 from bgmsep.progress import progress_bar
 
 _AUDIO_BATCH, _FRAME_BATCH = 8, 40

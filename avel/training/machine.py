@@ -1,18 +1,9 @@
-"""The device, its precision, and keeping it fed."""
-
-import itertools
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+"""The device and its precision."""
 
 import torch
 
 from avel.config import Training
 from bgmsep.errors import DeviceError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def device_for(settings: Training) -> torch.device:
@@ -27,15 +18,3 @@ def compute_type(settings: Training, device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     return torch.float32
-
-
-def prefetch(
-    load: Callable[[Item], Result], items: Iterable[Item], *, ahead: int = 2, threads: int = 1
-) -> Iterator[Result]:
-    """`map`, working a few items ahead in the background."""
-    remaining = iter(items)
-    with ThreadPoolExecutor(threads) as pool:
-        coming = deque(pool.submit(load, item) for item in itertools.islice(remaining, ahead))
-        while coming:
-            coming.extend(pool.submit(load, item) for item in itertools.islice(remaining, 1))
-            yield coming.popleft().result()

@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -68,7 +68,6 @@ class Bank:
         return bank
 
     @staticmethod
-    @cache
     def starter() -> "Bank":
         """The event templates that ship with bgmsep, in a copy that may be added to."""
         connection = database.create()
@@ -78,6 +77,8 @@ class Bank:
 
     def save(self, path: PathLike) -> None:
         """Write a copy, atomically."""
+        if self.path and Path(path).resolve() == self.path.resolve():
+            return  # `add` has already written to it
         with atomic(Path(path)) as draft, database.reporting(Path(path)), closing(sqlite3.connect(draft)) as copy:
             self._connection.backup(copy)
 

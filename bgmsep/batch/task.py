@@ -28,8 +28,8 @@ class Settings:
     prior: bool | Path = True
     device: str = "auto"
 
-    def separator(self) -> Separator:
-        return Separator(**asdict(self))
+    def separator(self, threads: int = 1) -> Separator:
+        return Separator(**asdict(self), threads=threads)
 
     def identity(self, separator: Separator) -> dict[str, Any]:
         """All that decides the result, with files as hashes of their content."""

@@ -20,10 +20,6 @@ _QUEUED = 4  # items for each worker: enough to keep it busy, and no more, so th
 _CONNECT_S = 10
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def run_each(
     function: Callable[[Item], Result], items: Iterable[Item], *, jobs: int, scheduler: str | None = None
 ) -> Iterator[tuple[Item, Result | BgmsepError]]:

@@ -19,12 +19,14 @@ from bgmsep.errors import BgmsepError
 from bgmsep.files import atomic, check_outputs
 from bgmsep.findings import Findings, Span
 from bgmsep.media.codecs import Target
+from bgmsep.parallel import usable_cores
 from bgmsep.progress import progress_bar
 from bgmsep.separation.cleaning import Job, clean, name_outputs
 
 if TYPE_CHECKING:
     from bgmsep.batch.manifest import Manifest
 
+_MOST_THREADS = 4  # for one file; beyond that, decoding and coding set the pace
 _LONG_S = 60  # a file this long gets a progress bar
 
 
@@ -88,7 +90,8 @@ def clean_one(source: Path, request: Request) -> int:
             for bar in bars:
                 bar.update(min(round(done_s), bar.total) - bar.n)
 
-        cleaned = clean(job, request.settings().separator(), overwrite=request.overwrite, progress=advance)
+        threads = request.jobs or min(usable_cores(), _MOST_THREADS)
+        cleaned = clean(job, request.settings().separator(threads), overwrite=request.overwrite, progress=advance)
     if plot:
         from bgmsep.report.figure import draw
 
@@ -106,7 +109,6 @@ def clean_one(source: Path, request: Request) -> int:
 def clean_many(paths: Sequence[Path], request: Request) -> int:
     from bgmsep.batch.manifest import NAME, Manifest
     from bgmsep.batch.running import Batch
-    from bgmsep.batch.workers import usable_cores
 
     shown = Path(request.output or "cleaned")
     folder, began = Path(os.path.abspath(shown)), time.monotonic()

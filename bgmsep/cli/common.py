@@ -18,7 +18,7 @@ device_option = click.option(
     "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Where to compute.  [default: auto]"
 )
 jobs_option = click.option(
-    "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Files at a time.  [default: every core]"
+    "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Cores to use.  [default: every core]"
 )
 track_option = click.option(
     "--track", type=click.IntRange(1), metavar="N", help="The audio track, from 1.  [default: the one a player picks]"

@@ -24,9 +24,10 @@ from bgmsep.progress import progress_bar
 @jobs_option
 def detect(paths: tuple[Path, ...], format: str, track: int | None, device: str, jobs: int | None) -> int:
     """Say whether and where each file has music."""
-    from bgmsep.batch.workers import run_each, usable_cores
+    from bgmsep.batch.workers import run_each
     from bgmsep.devices import choose_device
     from bgmsep.media import find_media
+    from bgmsep.parallel import usable_cores
 
     files = list(dict.fromkeys(file for path in paths for file in find_media(path)))
     if not files:

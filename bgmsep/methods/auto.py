@@ -7,7 +7,7 @@ from bgmsep.methods.interface import Clips, Estimate, Guide
 from bgmsep.methods.known_tracks import cancel_tracks, has_tracks
 from bgmsep.methods.listening import Guess, listen
 
-_MATCHING = 0.93  # the likeness from which a class's templates help
+_MATCHING = 0.9  # the likeness from which a class's templates help
 _FEWEST_UNCOVERED = 12  # frames; fewer are just the end of a fade
 
 

@@ -1,5 +1,6 @@
 """Choose the bank's event templates that suit each clip."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from bgmsep.methods.listening import Guess
 _TEMPLATES = 16  # for each clip
 _NEARLY_AS_GOOD = 0.004  # a second class within this of the best is used too
 
+_starter = cache(Bank.starter)
+
 
 class Choice(NamedTuple):
     templates: Array  # (clips, BANDS, n)
@@ -24,7 +27,7 @@ class Choice(NamedTuple):
 
 def choose_templates(clips: Clips, guide: Guide, guess: Guess) -> Choice:
     """The given class, or else those nearest to the clip's event cells by the Bhattacharyya coefficient."""
-    xp, bank = namespace(clips.audio), guide.bank or Bank.starter()
+    xp, bank = namespace(clips.audio), guide.bank or _starter()
     if not bank.labels:
         raise BankError("the bank has no event templates; add some with `bgmsep bank add --events`, or leave it out")
     labels = [guide.label] if guide.label in bank.templates else bank.labels

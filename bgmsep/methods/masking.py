@@ -5,24 +5,30 @@ from collections.abc import Sequence
 import numpy as np
 
 from bgmsep.dsp import bands, stereo
-from bgmsep.dsp.arrays import Array, like, namespace, zeros
+from bgmsep.dsp.arrays import Array, like, namespace, sigmoid, zeros
 from bgmsep.dsp.smoothing import moving_mean
 from bgmsep.findings import Findings
 from bgmsep.methods.interface import Clips, Estimate
 from bgmsep.methods.listening import Guess
 
+_NMF_WEIGHT = 0.4
 
-def blend(guess: Guess, fitted_share: Array, weight: float) -> Array:
-    """Average the log-odds of the prior and of NMF, which gets `weight`.
+
+def blend(guess: Guess, *fitted_shares: Array) -> Array:
+    """The event's share of each cell: a weighted mean of the log-odds of the prior and of the NMF fits.
 
     Outside marked events the prior decides alone: NMF was told that all is music there, and a
     voice in those seconds should stay.
     """
+    fitted = sum(map(_log_odds, fitted_shares)) / len(fitted_shares)
     if guess.event_share is None:
-        return fitted_share
-    xp = namespace(fitted_share)
-    prior, fitted = (xp.log((share + 1e-6) / (1 + 1e-6 - share)) for share in (guess.event_share, fitted_share))
-    return 1 / (1 + xp.exp((prior - fitted) * (weight * (1 - guess.outside)) - prior))
+        return sigmoid(fitted)
+    prior = _log_odds(guess.event_share)
+    return sigmoid(prior + (fitted - prior) * (_NMF_WEIGHT * (1 - guess.outside)))
+
+
+def _log_odds(share: Array) -> Array:
+    return namespace(share).log((share + 1e-6) / (1 + 1e-6 - share))
 
 
 def mask_music(clips: Clips, event_share: Array, playing: np.ndarray) -> Array:

@@ -1,5 +1,6 @@
 """Template NMF: the bank's event templates held fixed, and the music fitted from the clip."""
 
+from bgmsep.methods import self_nmf
 from bgmsep.methods.classes import Choice, choose_templates
 from bgmsep.methods.fitting import Model, Recipe, fit
 from bgmsep.methods.interface import Clips, Estimate, Guide
@@ -7,9 +8,8 @@ from bgmsep.methods.listening import Guess, listen
 from bgmsep.methods.masking import blend, mask_music, no_music, report
 
 # A few free templates take what the bank lacks, so that a wrong class costs little.
-_GUIDED = Recipe(event_templates=6, music_templates=16, apart=6, together=3)
+_GUIDED = Recipe(event_templates=4, music_templates=16, apart=8, together=3)
 _PLAIN = Recipe(event_templates=0, music_templates=12, apart=15, together=8)
-_WEIGHT = 0.35
 
 
 def template_nmf(clips: Clips, guide: Guide) -> Estimate:
@@ -18,7 +18,10 @@ def template_nmf(clips: Clips, guide: Guide) -> Estimate:
 
 
 def from_choice(clips: Clips, guess: Guess, choice: Choice) -> Estimate:
-    share = blend(guess, fit_with_bank(clips, guess, choice).event_share, _WEIGHT)
+    models = [fit_with_bank(clips, guess, choice)]
+    if guess.event_share is not None:  # the two fits err differently, and their mean beats either
+        models.append(fit(clips, guess, self_nmf.GUIDED))
+    share = blend(guess, *(model.event_share for model in models))
     return Estimate(
         mask_music(clips, share, guess.playing), report("template-nmf", clips, guess.playing, choice.findings)
     )

@@ -12,7 +12,8 @@ from bgmsep.errors import InputError
 from bgmsep.files import PathLike
 from bgmsep.findings import Findings, Span
 from bgmsep.separation.chunks import cut, join
-from bgmsep.separation.pipeline import Recording, Reference, Separator
+from bgmsep.separation.pipeline import Reference, Separator
+from bgmsep.separation.recording import Recording
 
 if TYPE_CHECKING:
     from bgmsep.bank import Bank

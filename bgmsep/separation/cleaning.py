@@ -14,7 +14,8 @@ from bgmsep.findings import Findings, Span
 from bgmsep.media import Sound, write_like
 from bgmsep.media.codecs import Target
 from bgmsep.media.spool import Spool
-from bgmsep.separation.pipeline import Recording, Reference, Separator
+from bgmsep.separation.pipeline import Reference, Separator
+from bgmsep.separation.recording import Recording
 
 if TYPE_CHECKING:
     from bgmsep.bank import Bank

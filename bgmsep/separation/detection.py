@@ -12,7 +12,8 @@ from bgmsep.findings import Span
 from bgmsep.methods import Clips, Estimate, Guide
 from bgmsep.methods.listening import listen
 from bgmsep.methods.masking import no_music, report
-from bgmsep.separation.pipeline import Recording, Separator
+from bgmsep.separation.pipeline import Separator
+from bgmsep.separation.recording import Recording
 
 
 @dataclass(frozen=True)

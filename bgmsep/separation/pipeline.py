@@ -3,9 +3,9 @@
 import math
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -16,12 +16,14 @@ from bgmsep.dsp.arrays import Array, clip, namespace, to_numpy
 from bgmsep.dsp.layout import as_channels
 from bgmsep.errors import InputError
 from bgmsep.files import PathLike
-from bgmsep.findings import Findings, Span
+from bgmsep.findings import Findings
 from bgmsep.methods import Clips, Guide, Method, load_method
 from bgmsep.methods.known_tracks import has_tracks
 from bgmsep.methods.masking import no_music
+from bgmsep.parallel import prefetch
 from bgmsep.prior import Prior
-from bgmsep.separation.chunks import Chunk, Crossfader, cut
+from bgmsep.separation.chunks import Chunk, cut
+from bgmsep.separation.recording import Recording, checked_rate
 
 if TYPE_CHECKING:
     from bgmsep.bank import Bank
@@ -29,50 +31,7 @@ if TYPE_CHECKING:
 
 Reference: TypeAlias = PathLike | tuple[Array, int]
 
-RATES = range(4_000, 384_001)
 _GPU_BATCH_SAMPLES = 1 << 25  # on a CPU one chunk at a time is fastest, as it stays in the cache
-
-
-@dataclass
-class Recording:
-    """One recording on its way through: its boundaries, and what has been found so far."""
-
-    sample_rate: int
-    events: Sequence[Span] | None = None
-    start_s: float = 0.0  # where the first sample lies on the timeline of `events`
-    _fader: Crossfader = field(default_factory=Crossfader)
-    _parts: list[Findings] = field(default_factory=list)
-    _energy: float = 0.0
-    _music_energy: float = 0.0
-
-    def __post_init__(self) -> None:
-        self.sample_rate, self.events = _checked_rate(self.sample_rate), _checked_events(self.events)
-
-    def check_events(self, duration_s: float) -> None:
-        """Refuse boundaries that all lie past the end, as milliseconds or sample numbers would."""
-        if self.events and 0 < duration_s <= min(self.events)[0]:
-            raise InputError(
-                f"every event starts after the sound ends at {duration_s:.2f} s; give boundaries in seconds"
-            )
-
-    def time_of(self, sample: int) -> float:
-        return self.start_s + sample / self.sample_rate
-
-    def events_in(self, chunk: Chunk) -> list[Span] | None:
-        start_s = self.time_of(chunk.start)
-        return None if self.events is None else [(on - start_s, off - start_s) for on, off in self.events]
-
-    def accept(self, chunk: Chunk, music: Array, findings: Findings) -> tuple[Array, Array]:
-        """Take the next chunk's result, and give the audio and music that are final."""
-        self._parts.append(findings.shifted(self.time_of(chunk.start)))
-        audio, music = self._fader.push(chunk, music)
-        self._energy += _energy(audio)
-        self._music_energy += _energy(music)
-        return audio, music
-
-    def findings(self) -> Findings:
-        share = self._music_energy / self._energy if 0 < self._energy < math.inf else 0.0
-        return replace(Findings.merge(self._parts), music_share=round(min(share, 1.0), 4))
 
 
 class Separator:
@@ -87,13 +46,14 @@ class Separator:
         strength: float = 1.0,
         prior: bool | PathLike = True,
         device: str = "auto",
+        threads: int = 1,
     ) -> None:
         if not isinstance(strength, int | float | np.floating) or not 0 <= strength <= 1:
             raise InputError(f"a strength of {strength!r} is out of range; use 0 (leave alone) to 1 (remove all)")
         self.method, self.strength = method if callable(method) else load_method(method), float(strength)
         if reference is not None and method in ("self-nmf", "template-nmf"):
             raise InputError(f"{method} cannot use a reference; use the method auto or lms")
-        self.device = choose_device(device)
+        self.device, self._threads = choose_device(device), threads
         self.guide = Guide(Prior.load(prior) if not isinstance(prior, bool) else Prior.shipped() if prior else None)
         if bank is not None:
             from bgmsep.bank import Bank
@@ -123,17 +83,28 @@ class Separator:
         With `bypass` the audio is only checked.
         """
         guide = None if bypass else replace(self.guide, label=None if label is None else str(label))
-        for batch in self._batches(work):
-            by_shape = defaultdict(list)
-            results: dict[int, tuple[Array, Findings]] = {}
-            for index, (_, chunk) in enumerate(batch):
-                by_shape[chunk.audio.shape].append(index)
-            for indices in by_shape.values():
-                results.update(zip(indices, self._estimate([batch[i] for i in indices], guide), strict=True))
-            for index, (recording, chunk) in enumerate(batch):
-                audio, music = recording.accept(chunk, *results.pop(index))
+        separate_batch, batches = partial(self._separate_batch, guide), self._batches(work)
+        threads = self._threads if self.device == "cpu" else 1
+        for done in (
+            prefetch(separate_batch, batches, ahead=threads, threads=threads)
+            if threads > 1
+            else map(separate_batch, batches)
+        ):
+            for recording, chunk, music, findings in done:
+                audio, music = recording.accept(chunk, music, findings)
                 music = music if self.strength == 1 else music * self.strength
                 yield recording, audio - music, music
+
+    def _separate_batch(
+        self, guide: Guide | None, batch: list[tuple[Recording, Chunk]]
+    ) -> list[tuple[Recording, Chunk, Array, Findings]]:
+        by_shape = defaultdict(list)
+        results: dict[int, tuple[Array, Findings]] = {}
+        for index, (_, chunk) in enumerate(batch):
+            by_shape[chunk.audio.shape].append(index)
+        for indices in by_shape.values():
+            results.update(zip(indices, self._estimate([batch[i] for i in indices], guide), strict=True))
+        return [(*pair, *results[index]) for index, pair in enumerate(batch)]
 
     def _batches(self, work: Iterable[tuple[Recording, Chunk]]) -> Iterator[list[tuple[Recording, Chunk]]]:
         batch, samples = [], 0
@@ -173,18 +144,7 @@ def _load_reference(reference: Reference) -> "Tracks":
     if not isinstance(reference, tuple | list) or len(reference) != 2 or np.ndim(reference[1]):
         raise InputError("the reference lacks its sample rate; give a path or (array, sample_rate)")
     audio = to_numpy(as_channels(unwrap(reference[0]), "reference"))
-    return tracks.OneTrack(tracks.prepare("reference", audio, _checked_rate(reference[1])))
-
-
-def _checked_rate(sample_rate: int) -> int:
-    if not isinstance(sample_rate, int | float | np.number) or sample_rate not in RATES:
-        raise InputError(f"a sample rate of {sample_rate!r} Hz is not usable; give one from 4000 to 384000")
-    return int(sample_rate)
-
-
-def _energy(audio: Array) -> float:
-    with np.errstate(over="ignore"):
-        return float(namespace(audio).sum(namespace(audio).vecdot(audio, audio)))
+    return tracks.OneTrack(tracks.prepare("reference", audio, checked_rate(reference[1])))
 
 
 def _non_finite(recording: Recording, chunk: Chunk) -> InputError:
@@ -193,21 +153,6 @@ def _non_finite(recording: Recording, chunk: Chunk) -> InputError:
     return InputError(
         f"sample {at} ({recording.time_of(at):.3f} s) of channel {channel + 1} is NaN or infinite; repair the audio"
     )
-
-
-def _checked_events(events: Sequence[Span] | None) -> list[Span] | None:
-    if events is None:
-        return None
-    try:
-        spans = [(float(start), float(end)) for start, end in events]
-    except (TypeError, ValueError) as error:
-        raise InputError(f"events={events!r} is not a list of pairs; write [(start_s, end_s), ...]") from error
-    for start, end in spans:
-        if not 0 <= start < end:
-            raise InputError(
-                f"the event {start:g}:{end:g} is empty or negative; give its start, then its end, in seconds"
-            )
-    return spans or None
 
 
 @cache

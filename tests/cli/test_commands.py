@@ -50,6 +50,13 @@ def test_options_reach_the_separator(wav):
     np.testing.assert_allclose(soundfile.read(wav.with_name("in.clean.wav"))[0], expected, atol=2**-15)
 
 
+def test_a_long_file_is_the_same_on_any_number_of_cores(wav, mixture):
+    soundfile.write(wav, np.tile(mixture, 6), RATE)
+    for jobs in (1, 3):
+        run("clean", wav, "-o", f"{jobs}.wav", "-j", jobs, cwd=wav.parent)
+    assert wav.with_name("1.wav").read_bytes() == wav.with_name("3.wav").read_bytes() != wav.read_bytes()
+
+
 @pytest.mark.parametrize("name", ["犬 が'吠\"える.WAV", "http:a.wav", "-dash.wav", "100%d $x.wav"])
 def test_odd_names_work(wav, name):
     wav.rename(wav.with_name(name))

@@ -1,0 +1,82 @@
+"""One recording on its way through the pipeline."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from bgmsep.dsp.arrays import Array, namespace
+from bgmsep.errors import InputError
+from bgmsep.findings import Findings, Span
+from bgmsep.separation.chunks import Chunk, Crossfader
+
+RATES = range(4_000, 384_001)
+
+
+@dataclass
+class Recording:
+    """Its boundaries, and what has been found so far."""
+
+    sample_rate: int
+    events: Sequence[Span] | None = None
+    start_s: float = 0.0  # where the first sample lies on the timeline of `events`
+    _fader: Crossfader = field(default_factory=Crossfader)
+    _parts: list[Findings] = field(default_factory=list)
+    _energy: float = 0.0
+    _music_energy: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.sample_rate, self.events = checked_rate(self.sample_rate), _checked_events(self.events)
+
+    def check_events(self, duration_s: float) -> None:
+        """Refuse boundaries that all lie past the end, as milliseconds or sample numbers would."""
+        if self.events and 0 < duration_s <= min(self.events)[0]:
+            raise InputError(
+                f"every event starts after the sound ends at {duration_s:.2f} s; give boundaries in seconds"
+            )
+
+    def time_of(self, sample: int) -> float:
+        return self.start_s + sample / self.sample_rate
+
+    def events_in(self, chunk: Chunk) -> list[Span] | None:
+        start_s = self.time_of(chunk.start)
+        return None if self.events is None else [(on - start_s, off - start_s) for on, off in self.events]
+
+    def accept(self, chunk: Chunk, music: Array, findings: Findings) -> tuple[Array, Array]:
+        """Take the next chunk's result, and give the audio and music that are final."""
+        self._parts.append(findings.shifted(self.time_of(chunk.start)))
+        audio, music = self._fader.push(chunk, music)
+        self._energy += _energy(audio)
+        self._music_energy += _energy(music)
+        return audio, music
+
+    def findings(self) -> Findings:
+        share = self._music_energy / self._energy if 0 < self._energy < math.inf else 0.0
+        return replace(Findings.merge(self._parts), music_share=round(min(share, 1.0), 4))
+
+
+def checked_rate(sample_rate: int) -> int:
+    if not isinstance(sample_rate, int | float | np.number) or sample_rate not in RATES:
+        raise InputError(f"a sample rate of {sample_rate!r} Hz is not usable; give one from 4000 to 384000")
+    return int(sample_rate)
+
+
+def _checked_events(events: Sequence[Span] | None) -> list[Span] | None:
+    if events is None:
+        return None
+    try:
+        spans = [(float(start), float(end)) for start, end in events]
+    except (TypeError, ValueError) as error:
+        raise InputError(f"events={events!r} is not a list of pairs; write [(start_s, end_s), ...]") from error
+    for start, end in spans:
+        if not 0 <= start < end:
+            raise InputError(
+                f"the event {start:g}:{end:g} is empty or negative; give its start, then its end, in seconds"
+            )
+    return spans or None
+
+
+def _energy(audio: Array) -> float:
+    with np.errstate(over="ignore"):
+        return float(namespace(audio).sum(namespace(audio).vecdot(audio, audio)))
