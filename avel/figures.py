@@ -41,7 +41,7 @@ def draw_results(path: Path, results: Results) -> None:
         panel.axhline(0, color="black", linewidth=0.8)
     figure.legend(loc="outside lower center", ncols=len(audios), frameon=False)
     figure.suptitle(
-        "; ".join([f"{scores[0].clips} {results.split} clips, {results.seeds} seeds", *results.notes]),
+        "; ".join([f"{scores[0].clips} {results.split} clips, {results.seeds} seed(s)", *results.notes]),
         parse_math=False,
         wrap=True,
     )

@@ -31,7 +31,8 @@ def lines(results: Results) -> Iterator[str]:
 
 def _cell(score: Score) -> str:
     text = f"{score.accuracy:.1f}" + ("" if score.sem is None else f" ± {score.sem:.1f}")
-    return text if score.gain is None else f"{text}  {score.gain:+.1f} [{score.gain_low:+.1f}, {score.gain_high:+.1f}]"
+    interval = "too few sources" if score.gain_low is None else f"{score.gain_low:+.1f}, {score.gain_high:+.1f}"
+    return text if score.gain is None else f"{text}  {score.gain:+.1f} [{interval}]"
 
 
 def write_json(path: Path, results: Results) -> None:

@@ -91,7 +91,7 @@ def name_key(name: str) -> str:
 
 
 def _read_rows(path: Path) -> list[Row]:
-    rows = []
+    rows, faults = [], []
     flags: dict[str, bool] = {}
     for line, cells in _read_table(path, "clip"):
         try:
@@ -99,7 +99,12 @@ def _read_rows(path: Path) -> list[Row]:
             if row.has_music is not None and flags.setdefault(row.clip, row.has_music) != row.has_music:
                 raise ValueError(f"haveBGM contradicts an earlier row of {row.clip!r}; make them agree")
         except ValueError as error:
-            raise InputError(f"{path}, line {line}: {error}") from error
+            faults.append((line, error))
+    if faults:
+        others = ", ".join(str(line) for line, _ in faults[1:21]) + ", ..." * (len(faults) > 21)
+        raise InputError(
+            f"{path}, line {faults[0][0]}: {faults[0][1]}" + (f" (also bad: line {others})" if others else "")
+        )
     if not rows:
         raise InputError(f"{path} has no rows under its header; add one for each clip")
     return rows

@@ -152,9 +152,14 @@ def predict(
         raise click.UsageError(f"the timeline is a PNG picture, so {output} should end in .png")
     check_outputs([output], [video, checkpoint], overwrite=overwrite)
     from avel.figures import draw_timeline
+    from avel.training.conditions import FOREIGN
     from avel.training.prediction import find_events
 
-    events, duration_s = find_events(video, checkpoint)
+    events, duration_s, methods = find_events(video, checkpoint)
+    if FOREIGN in methods:
+        click.echo(
+            "note: this model was trained on another tool's audio; clean the video with that tool first", err=True
+        )
     draw_timeline(output, events, duration_s, printable(video.name))
     rows = [f"{event.start_s:7.1f} to {event.end_s:7.1f} s  {event.label}" for event in events] or ["no event"]
     for line in (

@@ -1,14 +1,19 @@
 """Find what would spoil a long run, before it starts."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+import av
+
 from avel.config import Data
-from avel.data.dataset import SECONDS, SPLITS, Dataset
+from avel.data.dataset import SECONDS, SPLITS, Clip, Dataset
 from avel.data.loading import MediaIndex
 from bgmsep.errors import MediaError
+from bgmsep.files import digest
 from bgmsep.media import Sound
+from bgmsep.media.reading import open_input
 
 
 def find_problems(dataset: Dataset, data: Data, *, open_files: bool) -> Iterator[str]:
@@ -24,6 +29,13 @@ def find_problems(dataset: Dataset, data: Data, *, open_files: bool) -> Iterator
         yield f"class {dataset.classes[label]!r} has no training clip; add one, or correct the label"
     if data.kind == "csv":  # the published splits are taken as they are
         yield from _leaks(dataset)
+    for first, second in itertools.combinations(dataset.classes, 2):
+        if first.casefold() == second.casefold():
+            yield f"the classes {first!r} and {second!r} differ only in case; spell them alike"
+    if not data.features and not any(clip.video for clip in dataset.clips):
+        example = f"{dataset.clips[0].name}.mp4"
+        yield f"{data.videos} holds no clip's video, such as {example}; set data.videos to the folder that does"
+        return
     clean = MediaIndex(Path(data.music_free_audio)) if data.music_free_audio else None
     for clip in dataset.clips:
         if clip.event and clip.event[1] > SECONDS + 0.5:
@@ -38,6 +50,10 @@ def find_problems(dataset: Dataset, data: Data, *, open_files: bool) -> Iterator
             try:
                 if not Sound.open(clip.video).has_picture:
                     yield f"{clip.video} has no picture; give a video"
+                with open_input(clip.video) as container:
+                    length_s = (container.duration or 0) / av.time_base
+                if 0 < length_s <= clip.start_s + (clip.event[0] if clip.event else 0):
+                    yield f"clip {clip.name!r} starts, or its event does, after its video ends at {length_s:.1f} s"
             except MediaError as error:
                 yield str(error)
 
@@ -49,3 +65,12 @@ def _leaks(dataset: Dataset) -> Iterator[str]:
     for source, found in splits.items():
         if len(found) > 1:
             yield f"the source {source!r} is in both {' and '.join(sorted(found))}; keep its clips in one split"
+    by_size = defaultdict(list)
+    for clip in dataset.clips:
+        if clip.video:
+            by_size[clip.video.stat().st_size].append(clip)
+    first_with: dict[str, Clip] = {}
+    for clip in (clip for alike in by_size.values() if len({c.split for c in alike}) > 1 for clip in alike):
+        twin = first_with.setdefault(digest(Path(str(clip.video))), clip)
+        if twin.split != clip.split and twin.source != clip.source:
+            yield f"{twin.video} ({twin.split}) and {clip.video} ({clip.split}) are the same file; remove one"

@@ -20,6 +20,8 @@ RATE = 16_000
 def read_windows(path: Path, start_s: float = 0.0) -> Iterator[torch.Tensor]:
     """Successive 10 s windows from `start_s`, mono at 16 kHz. The last is padded with silence, as is a short clip."""
     sound = Sound.open(path)
+    if 0 < sound.duration_s <= start_s:
+        raise MediaError(f"{path} ends before a clip's start at {start_s:g} s; correct that row")
     for block in even_blocks(sound.blocks(start_s), SECONDS * sound.sample_rate):
         if not np.isfinite(block).all():
             raise MediaError(f"{path} holds NaN or infinite samples; repair it")

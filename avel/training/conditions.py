@@ -1,6 +1,7 @@
 """The audio that a model hears: original, cleaned in some way, both, or free of music."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,18 +10,20 @@ from typing import Any
 from avel.config import Config
 from avel.data import cache
 from avel.data.dataset import SECONDS, Clip, Dataset
-from avel.data.loading import MediaIndex
 from avel.training.features import Part
-from bgmsep.batch.manifest import NAME, Manifest
+from avel.training.sound_folders import sounds_in, vet
+from bgmsep.bank import Bank, Excerpt
+from bgmsep.batch.manifest import Manifest
 from bgmsep.batch.running import Batch
 from bgmsep.batch.task import Settings
 from bgmsep.errors import BgmsepError, InputError
+from bgmsep.findings import Span
 from bgmsep.methods import method_names
 from bgmsep.parallel import usable_cores
 from bgmsep.progress import progress_bar
 from bgmsep.separation.cleaning import Job
 
-ORIGINAL, CEILING = "original", "music-free"
+ORIGINAL, CEILING, FOREIGN = "original", "music-free", "another tool"
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Condition:
     parts: dict[str, tuple[Part, ...]]  # by clip; several are encoded apart and set side by side
     methods: tuple[str, ...] = (ORIGINAL,)  # what to do to a new video's sound, for each part
     caveat: str = ""
+    bank: str = ""
 
 
 def prepare(audio: str, dataset: Dataset, config: Config, protocol: str = "blind") -> Condition:
@@ -43,40 +47,63 @@ def prepare(audio: str, dataset: Dataset, config: Config, protocol: str = "blind
     if audio == CEILING:
         if not config.data.music_free_audio:
             raise InputError("there is no music-free sound; set data.music_free_audio")
-        return Condition(audio, _in_folder(Path(config.data.music_free_audio), dataset))
+        return Condition(audio, sounds_in(Path(config.data.music_free_audio), dataset))
     if audio not in ("cleaned", "both", *method_names()):
-        return _from_other_tool(audio, dataset)
+        if not Path(audio).is_dir():
+            choices = ", ".join([ORIGINAL, "cleaned", "both", *method_names()])
+            raise InputError(f"--audio {audio} is not a folder; give one, or one of {choices}")
+        found = sounds_in(Path(os.path.abspath(audio)), dataset)
+        return Condition(audio, found, (FOREIGN,), vet(found, dataset))
     method = "auto" if audio in ("cleaned", "both") else audio
+    bank, caveats = config.cleaning.bank, []
+    if not bank and method in ("template-nmf", "lms") and not (bank := _training_bank(dataset, config)):
+        caveats.append("no training clip is marked free of music, so the templates are bgmsep's starter bank")
+    device = "cpu" if config.training.device == "cpu" else "auto"
+    settings = Settings(method, Path(bank) if bank else None, strength=config.cleaning.strength, device=device)
     if protocol == "paper":
         chosen = [clip for clip in dataset.split("train") if clip.label not in dataset.musical]
-        cleaned = own | _clean(chosen, method, config, dataset.classes)
-        method, caveat = (
-            ORIGINAL,
-            "the paper's protocol: only training clips are cleaned, with the help of their labels",
-        )
+        cleaned, method = own | _clean(chosen, settings, config, dataset.classes), ORIGINAL
+        caveats.append("the paper's protocol: only training clips are cleaned, with the help of their labels")
     else:
-        cleaned, caveat = _clean(dataset.clips, method, config, None), ""
-    if audio == "both":
-        return Condition(audio, {name: (own[name], cleaned[name]) for name in own}, (ORIGINAL, method), caveat)
-    return Condition(audio, {name: (cleaned[name],) for name in own}, (method,), caveat)
+        cleaned = _clean(dataset.clips, settings, config, None)
+    parts = {name: (own[name], cleaned[name]) if audio == "both" else (cleaned[name],) for name in own}
+    return Condition(audio, parts, (ORIGINAL, method) if audio == "both" else (method,), "; ".join(caveats), bank)
 
 
-def cleaning_settings(method: str, config: Config) -> Settings:
-    bank, device = config.cleaning.bank, "cpu" if config.training.device == "cpu" else "auto"
-    return Settings(method, Path(bank) if bank else None, strength=config.cleaning.strength, device=device)
+def _training_bank(dataset: Dataset, config: Config) -> str:
+    """A bank of the music-free training clips, as the paper makes one; or "" if there are none."""
+    clips = [clip for clip in dataset.split("train") if clip.has_music is False and clip.event and clip.video]
+    if not clips:
+        return ""
+    sounds: dict[str, list[Excerpt]] = defaultdict(list)
+    for clip in clips:
+        sounds[dataset.classes[clip.label]].append(Excerpt(str(clip.video), *_event_in_video(clip)[0]))
+    digests = cache.content_digests([Path(str(clip.video)) for clip in clips], config.work)
+    key = cache.key_of(digests, [(dataset.classes[clip.label], _event_in_video(clip)) for clip in clips])
+    path = config.work.absolute() / "audio" / f"train-{key}.bank"
+    if not path.exists():
+        with Bank.creating(path) as bank, progress_bar(len(clips), "clip", desc="Building a bank", leave=False) as bar:
+            bank.add(events=sounds, progress=lambda path: bar.update())
+    return str(path)
 
 
-def _clean(clips: Sequence[Clip], method: str, config: Config, classes: list[str] | None) -> dict[str, Part]:
+def _event_in_video(clip: Clip) -> list[Span]:
+    return [(clip.start_s + clip.event[0], clip.start_s + clip.event[1])] if clip.event else []
+
+
+def _clean(clips: Sequence[Clip], settings: Settings, config: Config, classes: list[str] | None) -> dict[str, Part]:
     """Labels reach bgmsep only if `classes` is given."""
-    settings = cleaning_settings(method, config)
     key = cache.key_of(settings.identity(settings.separator()), classes is None)
-    folder, jobs = config.work.absolute() / "audio" / f"{method}-{key}", {}
+    folder, jobs = config.work.absolute() / "audio" / f"{settings.method}-{key}", {}
     for clip in clips:
         assert clip.video is not None
         labels: dict[str, Any] = {}
         if classes:
-            events = [(clip.start_s + clip.event[0], clip.start_s + clip.event[1])] if clip.event else None
-            labels = {"events": events, "label": classes[clip.label], "has_music": clip.has_music}
+            labels = {
+                "events": _event_in_video(clip) or None,
+                "label": classes[clip.label],
+                "has_music": clip.has_music,
+            }
         output, end_s = folder / f"{cache.key_of(clip.name)}.flac", clip.start_s + SECONDS if clip.is_cut else None
         jobs[clip.name] = Job(clip.video, output, start_s=clip.start_s, end_s=end_s, **labels)
     with Manifest.held(folder) as manifest:
@@ -87,40 +114,3 @@ def _clean(clips: Sequence[Clip], method: str, config: Config, classes: list[str
                     raise result
                 bar.update()
     return {name: Part(job.output) for name, job in jobs.items()}
-
-
-def _in_folder(folder: Path, dataset: Dataset) -> dict[str, tuple[Part, ...]]:
-    index, parts = MediaIndex(folder), {}
-    for clip in dataset.clips:
-        if own := index.find(clip.name) or (not clip.is_cut and clip.video and index.find(clip.video.stem)):
-            parts[clip.name] = (Part(own),)
-        elif clip.is_cut and (whole := index.find(clip.source)):
-            parts[clip.name] = (Part(whole, clip.start_s),)
-        else:
-            raise InputError(
-                f"{folder} has no sound for the clip {clip.name!r}; give a file for every clip, named as its video"
-            )
-    return dict(parts)
-
-
-def _from_other_tool(audio: str, dataset: Dataset) -> Condition:
-    folder = Path(os.path.abspath(audio))
-    if not folder.is_dir():
-        choices = ", ".join([ORIGINAL, "cleaned", "both", *method_names()])
-        raise InputError(f"--audio {audio} is not a folder; give one, or one of {choices}")
-    parts = _in_folder(folder, dataset)
-    # A subfolder of a job's output is still covered by that job's manifest.
-    manifest = Manifest(next((parent for parent in (folder, *folder.parents) if (parent / NAME).exists()), folder))
-    unverified = 0
-    for clip in (*dataset.split("val"), *dataset.split("test")):
-        path = parts[clip.name][0].path
-        entry = manifest.entry(path)
-        settings = entry["settings"] if entry else {}
-        if any(settings.get(name) is not None for name in ("events", "label", "has_music")):
-            raise InputError(
-                f"{path} is a {clip.split} clip that was cleaned with its labels, which gives the answer away; "
-                "clean validation and test clips without --annotations, --event or --label"
-            )
-        unverified += not (entry and entry["status"] == "done" and manifest.owns(path))
-    caveat = f"unverified: no manifest shows that {unverified} validation and test clips were cleaned without labels"
-    return Condition(audio, parts, caveat=caveat if unverified else "")

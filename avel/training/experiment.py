@@ -56,19 +56,18 @@ class Experiment:
             encoders=None if config.data.features else asdict(extractor.settings),
             encoder_digests=[] if config.data.features else extractor.digests,
             audio_methods=condition.methods,
-            cleaning=asdict(config.cleaning) if set(condition.methods) != {"original"} else {},
+            cleaning=asdict(replace(config.cleaning, bank=condition.bank)),
         )
         schedule = trainer.schedule_for(self._kind(model).schedule, config.training)
         backbone = (
             cache.content_digests([Path(file)], config.work) if (file := description.options.get("weights")) else []
         )
-        unplaced = replace(
-            description, encoders=None, cleaning={}
-        )  # the features' keys stand for these, wherever the folder is
+        # The features' keys stand for these two, wherever the folder is.
+        unplaced = replace(description, encoders=None, cleaning={})
         key = cache.key_of(
             asdict(unplaced), backbone, asdict(schedule), config.training.precision, examples.key, validation.key
         )
-        folder = config.work / "runs" / f"{model}-seed{seed}-{key}"
+        folder = config.work / "runs" / f"{model}-{Path(condition.name).name[:40]}-seed{seed}-{key}"
         if not (folder / "best.pt").exists():
             with progress_bar(
                 schedule.epochs, "epoch", desc=f"{model}, {condition.name}, seed {seed}", leave=False

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import torch
@@ -13,6 +14,7 @@ from avel.config import Encoders, Training
 from avel.data import sound
 from avel.data.dataset import SECONDS
 from avel.training.checkpoints import Learner
+from avel.training.conditions import FOREIGN, ORIGINAL
 from avel.training.features import Extractor, Part, read_picture
 from avel.training.machine import device_for
 from bgmsep import clean_file
@@ -28,8 +30,14 @@ class Event:
     end_s: float
 
 
-def find_events(video: Path, checkpoint: Path) -> tuple[list[Event], float]:
-    """The events, and the duration. The sound is cleaned first if the model was trained that way."""
+class Timeline(NamedTuple):
+    events: list[Event]
+    duration_s: float
+    audio_methods: tuple[str, ...]
+
+
+def find_events(video: Path, checkpoint: Path) -> Timeline:
+    """The sound is cleaned first if the model was trained that way."""
     learner, device = Learner.load(checkpoint), device_for(Training())
     description = learner.to(device).description
     if description.encoders is None:
@@ -49,11 +57,11 @@ def find_events(video: Path, checkpoint: Path) -> tuple[list[Event], float]:
         if label < len(description.classes):
             events.append(Event(description.classes[label], start, round(min(end, duration_s), 2)))
         start = end
-    return events, duration_s
+    return Timeline(events, duration_s, description.audio_methods)
 
 
 def _heard(video: Path, method: str, cleaning: dict, scratch: Path) -> Path:
-    if method == "original":
+    if method in (ORIGINAL, FOREIGN):
         return video
     return clean_file(
         video, scratch / "cleaned.flac", method, bank=cleaning["bank"] or None, strength=cleaning["strength"]

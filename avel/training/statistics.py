@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 _RESAMPLES = 10_000
+_FEWEST_SOURCES = 5
 
 
 class Gain(NamedTuple):
     mean: float
-    low: float
-    high: float
+    low: float | None  # None with too few sources to resample
+    high: float | None
 
 
 def clip_accuracy(predictions: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -29,6 +30,8 @@ def paired_gain(accuracy: np.ndarray, baseline: np.ndarray, sources: Sequence[st
     """The mean difference, with a 95% bootstrap interval. Whole sources are resampled, as their clips are alike."""
     difference, source = (accuracy - baseline).mean(0), np.unique(sources, return_inverse=True)[1]
     sums, counts, rng = np.bincount(source, difference), np.bincount(source), np.random.default_rng(0)
+    if len(sums) < _FEWEST_SOURCES:
+        return Gain(float(difference.mean()), None, None)
     picks = (rng.integers(len(sums), size=(100, len(sums))) for _ in range(_RESAMPLES // 100))
     means = np.concatenate([sums[pick].sum(1) / counts[pick].sum(1) for pick in picks])
     return Gain(float(difference.mean()), *np.percentile(means, [2.5, 97.5]).tolist())

@@ -70,6 +70,7 @@ def test_check_names_each_problem(config, folder):
     assert list(find_problems(load_dataset(config.data), config.data, open_files=True)) == []
     (folder / "videos/00001.mp4").unlink()
     (folder / "videos/00002.mp4").write_text("no")
+    (folder / "videos/00019.mp4").write_bytes((folder / "videos/00005.mp4").read_bytes())
     first = (folder / "clips.csv").read_text().splitlines()[1].split(",")
     with (folder / "clips.csv").open("a") as file:
         file.write(f"00000,2,45,dgo,1,test,{first[6]},,\n")
@@ -80,6 +81,7 @@ def test_check_names_each_problem(config, folder):
         "has 2 rows",
         "'dgo' has no training clip",
         "end at 45",
+        "are the same file",
         "test and train",
     ):
         assert words in found

@@ -62,6 +62,7 @@ def test_the_interval_is_paired_and_counts_sources_not_clips(rng):
     assert gain == pytest.approx((difference.mean(), difference.mean() - half, difference.mean() + half), abs=0.06)
     repeated = paired_gain(np.tile(baseline + difference, 5), np.tile(baseline, 5), list(map(str, range(400))) * 5)
     assert repeated == pytest.approx(gain)
+    assert paired_gain(baseline + 1, baseline, ["a", "b"] * 200) == (pytest.approx(1), None, None)
 
 
 @pytest.mark.parametrize("protocol", ["blind", "paper"])
@@ -75,7 +76,7 @@ def test_changing_test_labels_changes_no_cleaned_audio(config, folder, protocol)
     scramble(folder, ("val", "test"))
     assert heard() == before
     scramble(folder, ("train",))
-    assert (heard() == before) == (protocol == "blind")  # so this test can see a leak
+    assert heard() != before  # training labels make the bank, so this test can see a leak
 
 
 def test_test_labels_do_not_choose_the_checkpoint(config, folder):
@@ -143,10 +144,15 @@ def test_another_tools_folder_is_checked_for_leaks(config, folder):
     helpers.run("clean", "videos", "-o", "out", "--format", "wav", cwd=folder)
     assert prepare(str(folder / "out"), dataset, config).caveat == ""
     helpers.run("clean", "videos", "-o", "out", "--format", "wav", "--annotations", "clips.csv", cwd=folder)
-    with pytest.raises(InputError, match="cleaned with its labels"):
-        prepare(str(folder / "out"), dataset, config)
+    shutil.copytree(folder / "out", folder / "parent/out")
+    for name in ("out", "parent"):
+        with pytest.raises(InputError, match="cleaned with its labels"):
+            prepare(str(folder / name), dataset, config)
     (folder / "out" / NAME).unlink()
     assert prepare(str(folder / "out"), dataset, config).caveat.startswith("unverified")
+    helpers.make_media(folder / "out/00019.wav", np.zeros(helpers.RATE), codec="pcm_s16le")
+    with pytest.raises(InputError, match="lasts 1.0 s"):
+        prepare(str(folder / "out"), dataset, config)
     (folder / "out/00003.wav").unlink()
     with pytest.raises(InputError, match="no sound for the clip '00003'"):
         prepare(str(folder / "out"), dataset, config)
@@ -183,7 +189,7 @@ def test_lavish_runs_from_videos_to_a_prediction(config, folder):
     experiment = Experiment(replace(changed(config, "training", models=["lavish"], seeds=1, epochs=1), models=options))
     condition = prepare("both", experiment.dataset, config)
     expected = experiment.predictions("lavish", condition, 0, "test")[0]
-    events, _ = find_events(experiment.dataset.split("test")[0].video, experiment.train("lavish", condition, 0))
+    events, *_ = find_events(experiment.dataset.split("test")[0].video, experiment.train("lavish", condition, 0))
     seconds = np.full(10, 3)
     for event in events:
         seconds[int(event.start_s) : round(event.end_s)] = experiment.dataset.classes.index(event.label)
