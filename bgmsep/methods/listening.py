@@ -8,7 +8,8 @@ from bgmsep.dsp.arrays import Array, clip, like, namespace, to_numpy
 from bgmsep.dsp.smoothing import moving_mean, widen
 from bgmsep.methods.interface import Clips, Guide
 
-_SURE, _LIKELY = 4.0, -1.0  # logits, averaged over a second
+_LIKELY, _SURE, _CERTAIN = -1.0, 3.5, 9.0  # logits
+_EVIDENCE = 40  # logits above sure, summed over a stretch's frames; less in a clip under 100 frames
 _SECOND = 10  # frames either side
 _MARGIN = 4  # frames kept around a stretch of music
 _QUIETEST = 0.3  # of the frames stand in for "outside the event" when nothing else is known
@@ -27,16 +28,17 @@ def listen(clips: Clips, guide: Guide) -> Guess:
     if guide.prior is None:
         return _guess_plainly(to_numpy(energy), outside, clips)
     hearing = guide.prior.hear(clips.spectrum, clips.cell_power, clips.band_power)
-    logits = to_numpy(xp.where(energy > 0, clip(hearing.music_logits, -6.0, 6.0), xp.full_like(energy, -2.0)))
-    playing = np.stack([_music_stretches(row) for row in moving_mean(logits, _SECOND)])
+    logits = to_numpy(xp.where(energy > 0, clip(hearing.music_logits, -_CERTAIN, _CERTAIN), xp.full_like(energy, -2.0)))
+    playing = np.stack([_music_stretches(row) for row in logits])
     return Guess(widen(playing, _MARGIN), hearing.event_share, like(outside[:, None].astype(np.float32), energy))
 
 
 def _music_stretches(logits: np.ndarray) -> np.ndarray:
-    """Stretches where music is likely throughout and sure somewhere."""
-    likely = logits > _LIKELY
+    """Stretches where music is likely throughout, and sure for long enough: a hum or a chime is seldom both."""
+    likely = moving_mean(logits, _SECOND) > _LIKELY
     stretch = np.cumsum(~likely)
-    return likely & np.isin(stretch, stretch[logits > _SURE])
+    evidence = np.bincount(stretch, (logits - _SURE).clip(0) * likely)
+    return likely & (evidence[stretch] > _EVIDENCE * min(1, len(logits) / 100))
 
 
 def _outside_events(clips: Clips) -> np.ndarray:

@@ -151,7 +151,7 @@ def test_another_tools_folder_is_checked_for_leaks(config, folder):
     (folder / "out" / NAME).unlink()
     assert prepare(str(folder / "out"), dataset, config).caveat.startswith("unverified")
     helpers.make_media(folder / "out/00019.wav", np.zeros(helpers.RATE), codec="pcm_s16le")
-    with pytest.raises(InputError, match="lasts 1.0 s"):
+    with pytest.raises(InputError, match=r"lasts 1\.0 s"):
         prepare(str(folder / "out"), dataset, config)
     (folder / "out/00003.wav").unlink()
     with pytest.raises(InputError, match="no sound for the clip '00003'"):
