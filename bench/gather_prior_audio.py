@@ -50,7 +50,7 @@ EVENTS = {
     "fillets-speech": ("fillets-ng-data-cs", "/cs/[^/]*-[mv]-[^/]*[0-2].ogg"),
     "lincity-town": ("lincity-ng-data", "/sounds/(?!Monument|Shanty|Commune|Univ|Resid|Market|Click)"),
     "lugaru-fights": ("lugaru-data", "/Sounds/(?!Music)"),
-    "megaglest-outdoors": ("megaglest-data", "/tilesets/(?!hell)"),
+    "megaglest-outdoors": ("megaglest-data", "/tilesets/(?!hell|.*mudchute_cow)"),  # that cow is in the novel split
     "scratch-animals": ("scratch", "/Sounds/(Animal|Human)/"),
     "scratch-things": ("scratch", "/Sounds/(Effects|Electronic)/"),
     "supertuxkart-vehicles": (

@@ -114,16 +114,10 @@ def choose_encoding(sound: Sound, target: Target) -> Encoding:
     rate = min((r for r in rates if r >= sound.sample_rate), default=max(rates))
     enough = min(_BITS_PER_CHANNEL, 4 * rate) * sound.channels
     bit_rate = max(enough, sound.bit_rate if codec == sound.codec else 0)
-    if codec in ("mp2", "mp3", "ac3", "eac3"):  # these have a short list of rates
-        bit_rate = (
-            448_000
-            if codec.endswith("ac3")
-            else 128_000
-            if rate < 32_000
-            else 192_000
-            if bit_rate <= 192_000
-            else 320_000
-        )
+    if codec in ("ac3", "eac3"):  # these four have a short list of bit rates
+        bit_rate = 448_000
+    elif codec in ("mp2", "mp3"):
+        bit_rate = 128_000 if rate < 32_000 else 192_000 if bit_rate <= 192_000 else 320_000
     if codec == "wmav2" and not (target.holds_picture and sound.has_picture):  # its decoder drops a frame
         return Encoding(codec, rate, None, bit_rate, -512 if rate <= 16_000 else -1024 if rate <= 22_050 else -2048)
     return Encoding(codec, rate, None, bit_rate, _PRIMING.get(codec, 0) if target.muxer in _UNPRIMED_MUXERS else 0)
