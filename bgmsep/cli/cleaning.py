@@ -90,7 +90,8 @@ def clean_one(source: Path, request: Request) -> int:
             for bar in bars:
                 bar.update(min(round(done_s), bar.total) - bar.n)
 
-        threads = request.jobs or min(usable_cores(), _MOST_THREADS)
+        coder = job.output.suffix.lower() not in (".wav", ".flac", ".aif", ".aiff")  # lossy coding fills a core
+        threads = min((request.jobs or usable_cores()) - coder, _MOST_THREADS)
         cleaned = clean(job, request.settings().separator(threads), overwrite=request.overwrite, progress=advance)
     if plot:
         from bgmsep.report.figure import draw

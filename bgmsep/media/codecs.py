@@ -85,7 +85,8 @@ class Encoding:
 
     @property
     def options(self) -> dict[str, str]:
-        return {"aac_coder": "fast"} if self.codec == "aac" else {}
+        # Intensity stereo and noise substitution save bits that are not short here, and cost 5 dB of accuracy.
+        return {"aac_coder": "fast", "aac_is": "0", "aac_pns": "0"} if self.codec == "aac" else {}
 
     @property
     def encoder(self) -> str:

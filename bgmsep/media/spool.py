@@ -1,6 +1,9 @@
-"""Hold a whole result before coding it, since its peak and whether it changed decide how to."""
+"""Hold a result on its way to being coded, since its peak and whether it changed decide how to."""
 
+import itertools
+import os
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,26 +14,47 @@ _BLOCK_SAMPLES = 1 << 16
 
 
 class Spool:
-    """Samples in memory while they are few, and in a nameless file in `folder` beyond that."""
+    """Samples in memory while they are few, and in a nameless file in `folder` beyond that.
+
+    One thread may fill it while another reads. The reader waits only for what it asks.
+    """
 
     def __init__(self, channels: int, dtype: type[np.floating], folder: Path) -> None:
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(folder))  # noqa: SIM115  # see close()
         self._channels, self._dtype = channels, dtype
-        self._lengths: list[int] = []
+        self._pieces: list[tuple[int, int]] = []  # each one's place in the file, and its samples
         self._lowest = self._highest = 0.0
+        self._is_changed = self._is_complete = False
+        self._news = threading.Condition()
 
-    def append(self, block: np.ndarray) -> None:
-        """Add (channels, samples)."""
+    def append(self, block: np.ndarray, *, changed: bool) -> None:
+        """Add (channels, samples), and say whether they differ from the source's."""
         for start in range(0, block.shape[1], _BLOCK_SAMPLES):
             piece = np.ascontiguousarray(block[:, start : start + _BLOCK_SAMPLES], self._dtype)
-            self._file.write(piece.data)
-            self._lengths.append(piece.shape[1])
             self._lowest, self._highest = min(self._lowest, float(piece.min())), max(self._highest, float(piece.max()))
+            with self._news:
+                place = self._file.seek(0, os.SEEK_END)
+                self._file.write(piece.data)
+                self._pieces.append((place, piece.shape[1]))
+                self._is_changed |= changed
+                self._news.notify_all()
+
+    def complete(self) -> None:
+        with self._news:
+            self._is_complete = True
+            self._news.notify_all()
+
+    def is_changed(self) -> bool:
+        with self._news:
+            self._news.wait_for(lambda: self._is_changed or self._is_complete)
+            return self._is_changed
 
     def gain_to_fit(self, bits: int | None) -> float:
         """The highest gain, up to 1, at which no sample clips as an integer of this size."""
         if bits is None:
             return 1.0
+        with self._news:
+            self._news.wait_for(lambda: self._is_complete)
         return 1 / max(1.0, -self._lowest, self._highest / (1 - 2.0 ** (1 - bits)))
 
     def blocks(self, *, skip: int = 0, gain: float = 1.0) -> Iterator[np.ndarray]:
@@ -38,12 +62,24 @@ class Spool:
         if skip < 0:
             yield np.zeros((self._channels, -skip), self._dtype)
             skip = 0
-        self._file.seek(0)
-        for length in self._lengths:
-            block = np.empty((self._channels, length), self._dtype)
-            self._file.readinto(block.data)
+        for number in itertools.count():
+            if (block := self._piece(number)) is None:
+                return
             yield block[:, skip:] * gain
-            skip = max(skip - length, 0)
+            skip = max(skip - block.shape[1], 0)
+
+    def _piece(self, number: int) -> np.ndarray | None:
+        with self._news:
+            self._news.wait_for(lambda: number < len(self._pieces) or self._is_complete)
+            if number == len(self._pieces):
+                return None
+            place, samples = self._pieces[number]
+            block = np.empty((self._channels, samples), self._dtype)
+            self._file.seek(place)
+            self._file.readinto(block.data)
+            return block
 
     def close(self) -> None:
-        self._file.close()
+        """A thread that is still filling it then fails, and so stops."""
+        with self._news:
+            self._file.close()

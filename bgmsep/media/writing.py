@@ -49,17 +49,16 @@ def write_like(
     draft: Path,
     *,
     name: Path,
-    unchanged: bool = False,
     part: tuple[float, float] | None = None,
 ) -> list[str]:
     """Write `samples` to `draft` in the format of `name`, with the rest of the source. Returns notes for the user.
 
-    `unchanged` says that the samples are the source's own, so that its packets can be copied.
+    Where the samples are unchanged, the source's own packets are copied.
     `part` is the stretch of the source, in seconds, that the samples cover.
     """
     target = Target.named(name)
     keeps_picture = sound.has_picture and target.holds_picture
-    copies_sound = unchanged and part is None
+    copies_sound = part is None and not samples.is_changed()
     if copies_sound and name.suffix.lower() == sound.path.suffix.lower() and target.is_format_of(sound):
         shutil.copyfile(sound.path, draft)
         return []

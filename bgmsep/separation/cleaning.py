@@ -1,6 +1,7 @@
 """Clean a file of any length: audio in, audio out, or video in, video out."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -146,36 +147,41 @@ def write_drafts(job: Job, separator: Separator, progress: Progress | None = Non
     with writing(job.output):
         drafts = {output: draft_beside(output) for output in job.outputs}
     with writing(job.output, *drafts.values()), ExitStack() as stack:
+        background = stack.enter_context(ThreadPoolExecutor(1))  # joined after the spools close, which stops it
         spools = [stack.enter_context(closing(Spool(sound.channels, sound.dtype, d.parent))) for d in drafts.values()]
-        findings, duration_s, changed = _separate(job, sound, separator, spools, progress)
-        part = (job.start_s, job.start_s + duration_s) if job.is_part else None
-        notes = [*findings.notes, *sound.notes]
+        separating = background.submit(_separate, job, sound, separator, spools, progress)
+        if job.is_part or not spools[0].is_changed():
+            separating.result()  # otherwise coding starts while the rest is still being separated
+        part = (job.start_s, job.start_s + separating.result()[1]) if job.is_part else None
+        notes = []
         for (output, draft), spool in zip(drafts.items(), spools, strict=True):
-            is_main = output == job.output
-            said = write_like(sound, spool, draft, name=output, unchanged=is_main and not changed, part=part)
-            notes += said if is_main else [f"{output.name}: {note}" for note in said]
-    return Cleaned(job.output, job.music_output, duration_s, replace(findings, notes=tuple(notes))), drafts
+            said = write_like(sound, spool, draft, name=output, part=part)
+            notes += said if output == job.output else [f"{output.name}: {note}" for note in said]
+        findings, duration_s = separating.result()
+    findings = replace(findings, notes=(*findings.notes, *sound.notes, *notes))
+    return Cleaned(job.output, job.music_output, duration_s, findings), drafts
 
 
 def _separate(
     job: Job, sound: Sound, separator: Separator, spools: list[Spool], progress: Progress | None
-) -> tuple[Findings, float, bool]:
-    """Fill the spools with foreground and, if wanted, music. Also gives the duration, and whether anything changed."""
-    samples, changed, total_s = 0, False, min(job.end_s or np.inf, sound.duration_s) - job.start_s
+) -> tuple[Findings, float]:
+    """Fill the spools with the foreground and, if wanted, the music. Also gives the duration."""
+    samples, total_s, bypass = 0, min(job.end_s or np.inf, sound.duration_s) - job.start_s, job.has_music is False
     try:
         recording = Recording(sound.sample_rate, job.events, job.start_s)
         recording.check_events(sound.duration_s)
-        for stems in separator.stream(
-            sound.blocks(job.start_s, job.end_s), recording, job.label, bypass=job.has_music is False
-        ):
-            for spool, stem in zip(spools, stems, strict=False):
-                spool.append(stem)
-            samples, changed = samples + stems[0].shape[1], changed or bool(stems[1].any())
+        blocks = sound.blocks(job.start_s, job.end_s)
+        for foreground, music in separator.stream(blocks, recording, job.label, bypass=bypass):
+            spools[0].append(foreground, changed=bool(music.any()))
+            for spool in spools[1:]:
+                spool.append(music, changed=True)
+            samples += music.shape[1]
             if progress:
                 progress(samples / sound.sample_rate, total_s)
     except InputError as error:
         raise InputError(f"{job.source}: {error}") from error
-    findings = (
-        Findings(notes=("marked as having no music",)) if job.has_music is False else separator.findings(recording)
-    )
-    return findings, samples / sound.sample_rate, changed
+    finally:
+        for spool in spools:
+            spool.complete()
+    findings = Findings(notes=("marked as having no music",)) if bypass else separator.findings(recording)
+    return findings, samples / sound.sample_rate

@@ -180,6 +180,14 @@ def test_a_bad_file_is_named_and_leaves_nothing(tmp_path, mixture, kind):
     assert visible_files(tmp_path) == [source.name]
 
 
+def test_a_fault_late_in_a_long_file_leaves_nothing(tmp_path, mixture):
+    """Coding has begun by then."""
+    soundfile.write(tmp_path / "in.wav", np.append(np.tile(mixture, 5), np.nan), RATE, "FLOAT")
+    with pytest.raises(InputError, match=r"50\.000 s"):
+        clean_file(tmp_path / "in.wav", format="m4a")
+    assert visible_files(tmp_path) == ["in.wav"]
+
+
 def test_nothing_is_overwritten_unless_asked_and_an_input_never(wav):
     original, output = wav.read_bytes(), wav.with_name("in.clean.wav")
     output.write_text("mine")
