@@ -1,6 +1,6 @@
 """Time avel's feature extraction and training, and watch its memory.
 
-    python -m bench.localization DATASET/avel.toml [--clips 48]
+    python -m bench.localization DATASET/avel.toml [--clips 48] [--size 224]
 
 Uses that dataset's clips, encoders and models, with a scratch cache.
 """
@@ -10,12 +10,15 @@ import resource
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from avel.config import Config
 from avel.data import sound
+from avel.data.frames import apply_recipe
 from avel.data.loading import load_dataset
 from avel.training import trainer
 from avel.training.checkpoints import Description
@@ -33,12 +36,14 @@ def seconds_of(function):
 def extraction(extractor, parts):
     """The whole job, from files to cache, against the encoder alone on batches that are already decoded."""
     sounds = torch.stack([next(sound.read_windows(part.path)) for part in parts]).split(8)
-    frames = [read_picture(extractor.scoring_settings, part)[0] for part in parts]
-    _ = extractor.digests, extractor.encode_sounds(sounds[0]), extractor.encode_frames(frames[0])
+    settings, rng = extractor.scoring_settings, np.random.default_rng(0)
+    frames = [apply_recipe(read_picture(settings, part), settings.recipe, settings.size, rng) for part in parts]
+    encode_frames = partial(extractor.encode_frames, settings=settings, rng=rng)  # the recipe has nothing left to do
+    _ = extractor.digests, extractor.encode_sounds(sounds[0]), encode_frames(frames[0])
     jobs = {
         extractor.settings.audio: (lambda: list(map(extractor.encode_sounds, sounds)), lambda: extractor.audio(parts)),
         extractor.settings.visual: (
-            lambda: list(map(extractor.encode_frames, frames)),
+            lambda: list(map(encode_frames, frames)),
             lambda: extractor.visual(parts, training=False),
         ),
     }
@@ -69,7 +74,7 @@ class Watched(Examples):
 def training(config, dataset, clips, audio, visual, folder):
     def examples(repeats):
         own = clips * repeats
-        classes = torch.tensor([clip.label for clip in own]).numpy()
+        classes = np.array([clip.label for clip in own])
         return Watched([(file,) for file in audio] * repeats, visual * repeats, classes, dataset.segment_labels(own))
 
     first, settings = next(examples(1).batches(1)), replace(config.training, epochs=1)
@@ -88,11 +93,15 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("config", type=Path)
     parser.add_argument("--clips", type=int, default=48)
+    parser.add_argument("--size", type=int, help="in place of avel.toml's; times only the extraction")
     args = parser.parse_args()
     config = Config.load(args.config)
     dataset = load_dataset(config.data)
     clips = dataset.split("train")[: args.clips]
     with tempfile.TemporaryDirectory() as scratch:
-        extractor = Extractor(config.encoders, Path(scratch), device_for(config.training))
+        extractor = Extractor(
+            replace(config.encoders, size=args.size or config.encoders.size), Path(scratch), device_for(config.training)
+        )
         audio, visual = extraction(extractor, [Part(clip.video, clip.start_s) for clip in clips])
-        training(config, dataset, clips, audio, visual, Path(scratch))
+        if not args.size:
+            training(config, dataset, clips, audio, visual, Path(scratch))

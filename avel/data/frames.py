@@ -7,11 +7,11 @@ from pathlib import Path
 import av
 import numpy as np
 import torch
+from av.video.reformatter import VideoReformatter
 from torch.nn import functional
 
 from bgmsep.errors import MediaError
-from bgmsep.media import Sound
-from bgmsep.media.reading import is_picture, open_input
+from bgmsep.media.reading import is_picture, open_input, origin_of
 
 RANDOM_RECIPES = ("shorter-random", "inception")
 SCORING_RECIPE = "shorter-centre"  # stands in for a random one
@@ -26,7 +26,8 @@ def read_frames(path: Path, times_s: np.ndarray, shorter_side: int) -> torch.Ten
         stream = next((s for s in container.streams.video if is_picture(s)), None)
         if stream is None:
             raise MediaError(f"{path} has no picture; give a video")
-        origin_s = float(Sound.open(path).origin_s) if container.streams.audio else 0.0
+        origin_s = float(origin_of(container))
+        stream.codec_context.thread_count, converter = 1, VideoReformatter()  # clips are read in parallel
         wanted, frames = list(times_s + origin_s)[::-1], []
         try:
             if times_s[0] > 2:
@@ -35,7 +36,7 @@ def read_frames(path: Path, times_s: np.ndarray, shorter_side: int) -> torch.Ten
             for frame in itertools.chain(container.decode(stream), [None]):
                 while wanted and shown is not None and (frame is None or (frame.time or 0) > wanted[-1] + 1e-4):
                     size = size or _display_size(shown, float(stream.sample_aspect_ratio or 1), shorter_side)
-                    picture = _upright(shown, size) if picture is None else picture
+                    picture = _upright(shown, size, converter) if picture is None else picture
                     frames.append(picture)
                     wanted.pop()
                 if not wanted:
@@ -54,8 +55,8 @@ def _display_size(frame: av.VideoFrame, pixel_aspect: float, shorter_side: int) 
     return round(width * scale), round(height * scale)
 
 
-def _upright(frame: av.VideoFrame, size: tuple[int, int]) -> np.ndarray:
-    pixels = frame.to_ndarray(width=size[0], height=size[1], format="rgb24", interpolation="AREA")
+def _upright(frame: av.VideoFrame, size: tuple[int, int], converter: VideoReformatter) -> np.ndarray:
+    pixels = converter.reformat(frame, *size, "rgb24", interpolation="AREA", threads=1).to_ndarray()
     return np.rot90(pixels, round(frame.rotation / 90))  # both count anticlockwise
 
 

@@ -63,10 +63,13 @@ class Extractor:
         recipe = settings.recipe, settings.size, settings.frames_per_second, settings.draws
         files, missing = self._locate("visual", parts, settings.visual, recipe, self.digests[1])
         threads = min(usable_cores(), 8)
-        pictures = prefetch(partial(_read_missing, settings), missing, ahead=threads, threads=threads)
+        pictures = prefetch(
+            partial(read_picture, settings), (part for _, part in missing), ahead=threads, threads=threads
+        )
         with progress_bar(len(missing), "clip", desc="Encoding pictures", leave=False) as bar:
-            for (file, _), draws in zip(missing, pictures, strict=True):
-                cache.store(file, np.stack([self.encode_frames(frames) for frames in draws]))
+            for (file, _), frames in zip(missing, pictures, strict=True):
+                rng = np.random.default_rng(int(file.name[:8], 16))
+                cache.store(file, np.stack([self.encode_frames(frames, settings, rng) for _ in range(settings.draws)]))
                 bar.update()
         return files
 
@@ -80,8 +83,10 @@ class Extractor:
         return self.audio_encoder(sounds.to(self.device)).cpu().numpy()
 
     @torch.inference_mode()
-    def encode_frames(self, frames: torch.Tensor) -> np.ndarray:
-        """Each second's mean map."""
+    def encode_frames(self, frames: torch.Tensor, settings: Encoders, rng: np.random.Generator) -> np.ndarray:
+        """Each second's mean map, after the recipe."""
+        # Here, not in the readers: a second thread that runs torch takes a second team of its threads.
+        frames = apply_recipe(frames, settings.recipe, settings.size, rng)
         maps = torch.cat([self.visual_encoder(some) for some in frames.to(self.device).split(_FRAME_BATCH)])
         return (maps if len(maps) == SECONDS else maps.unflatten(0, (SECONDS, -1)).float().mean(1)).cpu().numpy()
 
@@ -96,15 +101,10 @@ class Extractor:
         return files, [(file, part) for file, part in dict(zip(files, parts, strict=True)).items() if not file.exists()]
 
 
-def read_picture(settings: Encoders, part: Part, seed: int = 0) -> list[torch.Tensor]:
-    """Each draw's square frames, evenly spaced within every second."""
+def read_picture(settings: Encoders, part: Part) -> torch.Tensor:
+    """Frames evenly spaced within every second."""
     times_s = part.start_s + (np.arange(SECONDS * settings.frames_per_second) + 0.5) / settings.frames_per_second
-    frames, rng = read_frames(part.path, times_s, 2 * settings.size), np.random.default_rng(seed)
-    return [apply_recipe(frames, settings.recipe, settings.size, rng) for _ in range(settings.draws)]
-
-
-def _read_missing(settings: Encoders, missing: tuple[Path, Part]) -> list[torch.Tensor]:
-    return read_picture(settings, missing[1], seed=int(missing[0].name[:8], 16))
+    return read_frames(part.path, times_s, 2 * settings.size)
 
 
 def _read_sounds(batch: list[tuple[Path, Part]]) -> torch.Tensor:

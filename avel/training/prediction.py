@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import av
+import numpy as np
 import torch
 
 from avel.config import Encoders, Training
@@ -80,9 +81,12 @@ def _duration_s(video: Path) -> float:
 @torch.no_grad()
 def _classify(learner: Learner, extractor: Extractor, video: Path, sounds: list[Path]) -> Iterator[int]:
     """Each second's class, ten seconds at a time."""
+    settings = extractor.scoring_settings
     streams = [sound.read_windows(path) for path in sounds]
     for start_s in itertools.count(0, SECONDS):
         audio = extractor.encode_sounds(torch.stack([next(stream, sound.silence()) for stream in streams]))
-        visual = extractor.encode_frames(read_picture(extractor.scoring_settings, Part(video, start_s))[0])
+        visual = extractor.encode_frames(
+            read_picture(settings, Part(video, start_s)), settings, np.random.default_rng(0)
+        )
         outputs = learner(torch.cat(list(torch.from_numpy(audio)), -1)[None], torch.from_numpy(visual)[None])
         yield from learner.model.predict(outputs)[0].tolist()

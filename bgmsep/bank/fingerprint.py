@@ -23,7 +23,7 @@ _PITCH_BITS, _FRAME_BITS = 11, 30
 _PITCH_STEPS = 320  # to the octave
 _LOWEST_BIN, _HIGHEST_BIN = 6, 360
 MOST_FRAMES = 1 << _FRAME_BITS
-_MOST_HITS = 2000  # a print this common says nothing, and would slow the lookup
+_MOST_HITS = 250_000  # in one lookup; the commonest prints, which say least, are left out to keep to it
 _FEWEST_VOTES = 3
 
 
@@ -116,7 +116,9 @@ def look_up(index: np.ndarray, prints: np.ndarray, most: int) -> list[Lead]:
     key = prints >> (_PITCH_BITS + _FRAME_BITS) << _PITCH_BITS
     bounds = (np.rint(pitch - _PITCH_STEPS * np.log2(speed)).clip(0, 2**_PITCH_BITS - 1) for speed in SPEEDS[::-1])
     first, last = (np.searchsorted(index, (key | bound.astype(np.uint64)) << _FRAME_BITS) for bound in bounds)
-    counts = (last - first) * (last - first <= _MOST_HITS)
+    counts = last - first
+    rarest = np.argsort(counts, kind="stable")
+    counts[rarest[np.cumsum(counts[rarest]) > _MOST_HITS]] = 0
     asked = np.repeat(np.arange(len(prints)), counts)
     if len(asked) < _FEWEST_VOTES:
         return []

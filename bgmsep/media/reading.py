@@ -55,6 +55,12 @@ def _start_s(stream: Stream) -> Fraction:
     return (stream.start_time or 0) * (stream.time_base or Fraction(0))
 
 
+def origin_of(container: InputContainer, sound: Stream | None = None) -> Fraction:
+    """The timestamp of time 0: where the picture or this sound, by default the player's choice, first plays."""
+    sound = sound or max(container.streams.audio, key=_preference, default=None)
+    return min(_start_s(stream) for stream in container.streams if stream is sound or is_picture(stream))
+
+
 @dataclass
 class Sound:
     """One audio track of a file. Time 0 is where the file starts to play, picture or sound."""
@@ -92,8 +98,7 @@ class Sound:
                 raise MediaError(
                     f"{path} has {context.layout.nb_channels} channels; mix it down to {MOST_CHANNELS} or fewer"
                 )
-            pictures = [s for s in container.streams if is_picture(s)]
-            origin_s = min(map(_start_s, [stream, *pictures]))
+            origin_s = origin_of(container, stream)
             lead_s = _start_s(stream) - origin_s
             if lead_s > _LONGEST_GAP_S:
                 raise _unreadable(path, "its sound starts over an hour after its picture")
@@ -108,7 +113,7 @@ class Sound:
                 context.format.packed.name if context.format else "flt",
                 context.bit_rate or 0,
                 container.format.name,
-                bool(pictures),
+                any(map(is_picture, container.streams)),
                 origin_s,
                 round(lead_s * context.sample_rate),
                 float(lead_s + length_s) if length_s else (container.duration or 0) / av.time_base,
