@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ ORIGINAL, CEILING, FOREIGN = "original", "music-free", "another tool"
 @dataclass(frozen=True)
 class Condition:
     name: str
-    parts: dict[str, tuple[Part, ...]]  # by clip; several are encoded apart and set side by side
+    parts: Mapping[str, tuple[Part, ...]]  # by clip; several are encoded apart and set side by side
     methods: tuple[str, ...] = (ORIGINAL,)  # what to do to a new video's sound, for each part
     caveat: str = ""
     bank: str = ""
