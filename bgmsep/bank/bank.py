@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bgmsep.bank import database
 from bgmsep.bank.templates import RATE, Cluster, describe, summarise
@@ -95,7 +96,8 @@ class Bank:
         if events is not None and not isinstance(events, Mapping):
             raise BankError('events must map each class to its files or folder, as {"dog": "sounds/dog"}')
         progress = progress or (lambda path: None)
-        with database.reporting(self.path), self._connection:
+        # One thread, so that the same recordings always give the same bank.
+        with database.reporting(self.path), self._connection, threadpool_limits(1, "blas"):
             self._connection.execute("BEGIN IMMEDIATE")
             for label, sounds in (events or {}).items():
                 self._add_class(str(label), _listed(sounds), progress)

@@ -91,7 +91,7 @@ def stamp(path: Path) -> list[int]:
 @lru_cache(maxsize=1)
 def _separator(settings: Settings, identity: tuple[tuple[str, Any], ...]) -> Separator:
     """Loaded once for each worker, bank and all."""
-    threadpool_limits(1)  # the workers fill the cores, and results must not depend on their number
+    threadpool_limits(1, "blas")  # the workers fill the cores, and results must not depend on their number
     separator = settings.separator()
     if differing := [key for key, value in identity if settings.identity(separator)[key] != value]:
         raise BgmsepError(f"a worker has another {differing[0]} than this machine; make them the same and rerun")

@@ -24,6 +24,7 @@ from avel.training.prediction import find_events
 from avel.training.statistics import clip_accuracy, mean_and_sem, paired_gain
 from bgmsep import Bank, InputError
 from bgmsep.batch.manifest import NAME
+from bgmsep.files import digest
 from tests import helpers
 
 avel = partial(helpers.run, program="avel")
@@ -70,7 +71,7 @@ def test_changing_test_labels_changes_no_cleaned_audio(config, folder, protocol)
     def heard():
         shutil.rmtree(config.work, ignore_errors=True)
         condition = prepare("template-nmf", Experiment(config).dataset, config, protocol)
-        return {name: part.path.read_bytes() for name, (part,) in condition.parts.items()}
+        return {name: digest(part.path) for name, (part,) in condition.parts.items()}
 
     before = heard()
     scramble(folder, ("val", "test"))
