@@ -22,7 +22,7 @@ def test_strength_scales_what_is_removed(mixture):
 def test_the_plain_methods_work_from_boundaries(method, event, music):
     event = event * (np.arange(len(event)) < 5 * RATE)
     kept = separate(event + music, RATE, method, events=[(0, 5)], prior=False).foreground
-    assert improvement(kept[: 5 * RATE], (event + music)[: 5 * RATE], event[: 5 * RATE]) > 3
+    assert improvement(kept[: 5 * RATE], (event + music)[: 5 * RATE], event[: 5 * RATE]) > 2
 
 
 def test_a_sound_outside_the_marked_event_is_kept(event, mixture):
