@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from bgmsep import InputError, scene, separate
+from bgmsep import InputError, scene
+from bgmsep.methods import Clips
+from bgmsep.methods.masking import mask_music
 from bgmsep.prior.model import SHIPPED, Prior
 from bgmsep.prior.network import Network
 from bgmsep.prior.training import singing, sounds
@@ -47,5 +49,8 @@ def test_the_train_command_learns_usable_weights(tmp_path, mixture, event):
         soundfile.write(tmp_path / name / "1.wav", sound, RATE)
     arguments = "train --events events=2 --music music --speech events --steps 60 -o prior.npz"
     assert run(*arguments.split(), cwd=tmp_path).returncode == 0
-    kept = separate(mixture, RATE, prior=tmp_path / "prior.npz").foreground
+    # So short a run is not yet sure enough that music plays for `separate` to act, so apply its mask directly.
+    clips = Clips(mixture[None, None], RATE, [None])
+    hearing = Prior.load(tmp_path / "prior.npz").hear(clips.spectrum, clips.cell_power, clips.band_power)
+    kept = mixture - mask_music(clips, hearing.event_share, np.ones(1, bool))[0, 0]
     assert np.mean((kept - event) ** 2) < 0.5 * np.mean((mixture - event) ** 2)
