@@ -1,13 +1,12 @@
 """Results as text, JSON and CSV."""
 
-import csv
 import itertools
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from avel.data.dataset import as_text
+from avel.data.sheets import write_rows
 from avel.training.evaluation import Results, Score
 from bgmsep.files import atomic
 
@@ -41,11 +40,5 @@ def write_json(path: Path, results: Results) -> None:
 
 
 def write_csv(path: Path, results: Results) -> None:
-    rows = [
-        {key: as_text(value) if isinstance(value, str) else value for key, value in fields.items() if key != "by_seed"}
-        for fields in ({**asdict(score), "notes": "; ".join(results.notes)} for score in results.scores)
-    ]
-    with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(rows)
+    rows = [{**asdict(score), "notes": "; ".join(results.notes)} for score in results.scores]
+    write_rows(path, [{key: value for key, value in row.items() if key != "by_seed"} for row in rows])

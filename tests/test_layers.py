@@ -10,7 +10,10 @@ BGMSEP = [
     "__main__", "cli", "parity", "batch", "report", "separation", "methods", "tracks", "bank", "prior", "annotations",
     "media", "devices", "dsp", "scene", "findings", "times", "files", "plugins", "progress", "parallel", "errors",
 ]  # fmt: skip
-AVEL = ["__main__", "cli", "demo", "figures", "tables", "training", "models", "encoders", "data", "config"]
+AVEL = [
+    "__main__", "cli", "demo", "studies", "annotate", "figures", "tables", "training", "models", "encoders", "data",
+    "config",
+]  # fmt: skip
 
 
 @pytest.mark.parametrize(("name", "layers"), [("bgmsep", BGMSEP), ("avel", AVEL)])

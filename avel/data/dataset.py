@@ -69,8 +69,3 @@ def divide(sources: Iterable[str], splits: Sequence[str] = SPLITS) -> dict[str, 
         for _ in range(wanted):
             assigned[ranked.pop()] = split
     return assigned | dict.fromkeys(ranked, splits[0])
-
-
-def as_text(cell: str) -> str:
-    """Keep a spreadsheet from running a name as a formula."""
-    return f"'{cell}" if cell.startswith(tuple("=+-@")) else cell

@@ -1,6 +1,5 @@
 """Build a dataset of MP4 clips from class folders and a music folder."""
 
-import csv
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -14,8 +13,9 @@ import soundfile
 
 from avel.config import template
 from avel.data import pictures
-from avel.data.dataset import SECONDS, SHARES, SPLIT_NAMES, SPLITS, as_text, divide
+from avel.data.dataset import SECONDS, SHARES, SPLIT_NAMES, SPLITS, divide
 from avel.data.pictures import FPS, RATE
+from avel.data.sheets import write_rows
 from bgmsep import media
 from bgmsep.batch.workers import run_each
 from bgmsep.errors import BgmsepError, InputError
@@ -60,10 +60,7 @@ def synthesise(
             raise row
         rows[plan.number] = row
         progress()
-    with atomic(folder / "clips.csv") as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(rows[number] for number in sorted(rows))
+    write_rows(folder / "clips.csv", [rows[number] for number in sorted(rows)])
     with atomic(folder / "avel.toml") as draft:
         draft.write_text(template(**{"music_free_audio": "music-free", "note": "synthetic clips", **settings}), "utf-8")
 
@@ -158,11 +155,11 @@ def _make(folder: Path, size: tuple[int, int], seed: int, plan: Plan) -> dict[st
         "sample_id": name,
         "onset": event[0],
         "offset": event[1],
-        "label": as_text(plan.label),
+        "label": plan.label,
         "haveBGM": int(bool(plan.track)),
         "split": plan.split,
-        "video_id": as_text(plan.source),
-        "track": as_text(plan.track.name) if plan.track else "",
+        "video_id": plan.source,
+        "track": plan.track.name if plan.track else "",
         "level_db": level_db if plan.track else "",
     }
 
