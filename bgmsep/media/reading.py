@@ -35,7 +35,7 @@ def open_input(path: Path) -> Iterator[InputContainer]:
         raise MediaError(f"{path} {'is not a file' if path.exists() else 'does not exist'}; check the path")
     try:
         # "file:" keeps a colon in the name from being read as a protocol.
-        container = av.open(f"file:{path}", metadata_errors="replace", options={"protocol_whitelist": "file"})
+        container = av.open(f"file:{path}", options={"protocol_whitelist": "file"})
     except av.FFmpegError as error:
         raise _unreadable(path, error.strerror if path.stat().st_size else "it is empty") from error
     with container:
