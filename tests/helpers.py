@@ -47,7 +47,7 @@ def make_media(path, *tracks, codec="aac", rate=RATE, picture_s=None, flash_s=No
             packets += video.encode(frame)
         packets += video.encode(None) if picture_s else []
         for sound, stream in zip(sounds, streams, strict=True):
-            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(sound), "fltp", stream.layout)
+            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(sound), "fltp", stream.codec_context.layout)
             frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), round(start_s * rate)
             coded = stream.encode(frame) + stream.encode(None)
             packets += [p for p in coded if not (gap and 0 <= p.pts * p.time_base - gap[0] < gap[1])]

@@ -47,16 +47,16 @@ def encode(
         encoding.encoder, encoding.sample_rate, encoding.options, layout=layout, format=encoding.sample_format
     )
     assert isinstance(stream, av.AudioStream)
-    stream.bit_rate = encoding.bit_rate
+    form = stream.codec_context.format
+    assert form is not None
+    stream.codec_context.bit_rate = encoding.bit_rate
     stream.time_base = Fraction(1, encoding.sample_rate)
 
     def packets() -> Iterator[av.Packet]:
         position = round(start_s * encoding.sample_rate)
         for block in blocks:
             if block.shape[1]:
-                frame = av.AudioFrame.from_ndarray(
-                    _to_format(block, stream.format, encoding.bits), stream.format.name, layout
-                )
+                frame = av.AudioFrame.from_ndarray(_to_format(block, form, encoding.bits), form.name, layout)
                 frame.sample_rate, frame.time_base, frame.pts = (
                     encoding.sample_rate,
                     Fraction(1, encoding.sample_rate),
@@ -108,7 +108,15 @@ def _encode_vorbis(
                 file.write(block[order, start : start + _VORBIS_BLOCK].T)
     coded = stack.enter_context(open_input(scratch))
     stream = output.add_stream_from_template(coded.streams[0])
-    return stream, (move(packet, stream, start_s) for packet in coded.demux() if packet.size)
+
+    def packets() -> Iterator[av.Packet]:
+        for packet in coded.demux():
+            if packet.size:
+                # Ogg takes the file's length from the last packet's duration, padding included.
+                packet.duration = min(packet.duration or 0, file.frames - (packet.pts or 0))
+                yield move(packet, stream, start_s)
+
+    return stream, packets()
 
 
 def move(packet: av.Packet, stream: Stream, shift_s: Fraction) -> av.Packet:

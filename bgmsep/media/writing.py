@@ -172,16 +172,16 @@ def _copy_packets(
         return
     if seek:
         source.seek(int(start_s * av.time_base))
-    for packet in source.demux(streams):
+    for packet in source.demux(*streams):
         if packet.size and _decode_time_s(packet) < end_s:
-            yield move(packet, copies[packet.stream.index], -start_s)
-        elif packet.size and is_picture(packet.stream):
+            yield move(packet, copies[packet.stream_index], -start_s)
+        elif packet.size and is_picture(source.streams[packet.stream_index]):
             return
 
 
 def _decode_time_s(packet: av.Packet) -> float:
     ticks, base = packet.pts if packet.dts is None else packet.dts, packet.time_base
-    return -math.inf if ticks is None or base is None else ticks * base.numerator / base.denominator
+    return -math.inf if ticks is None or not base else ticks * base.numerator / base.denominator
 
 
 def _tags(metadata: dict[str, str]) -> dict[str, str]:

@@ -68,7 +68,7 @@ def test_surround_keeps_its_layout_and_order(tmp_path, mixture, ending, codec):
     )
     output = clean_file(source, format=ending).output
     with av.open(output) as after:
-        assert after.streams[0].layout.name.startswith("5.1")
+        assert after.streams[0].codec_context.layout.name.startswith("5.1")
     levels = decode(output)[0].std(1)
     np.testing.assert_allclose(levels / levels[0], gains, atol=0.06)
 
