@@ -1,4 +1,4 @@
-"""Compare a device with the CPU, on synthetic clips. No audio file is read."""
+"""Compare a device with the CPU, on synthetic clips of unequal length. No audio file is read."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,14 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bgmsep import scene
-from bgmsep.devices import Device, move_to
+from bgmsep.devices import CPU, Device
 from bgmsep.dsp.block_filter import BlockLms
 from bgmsep.dsp.factorisation import nmf
 from bgmsep.dsp.metrics import sdr
 from bgmsep.dsp.stft import Stft
+from bgmsep.dsp.transfers import to_numpy
 from bgmsep.separation.arrays import separate_many
 
 _AGREEMENT_DB = 50  # a difference this far down cannot move a score by 0.05 dB
+
+Case = Callable[[Device], list[np.ndarray]]
 
 
 class Comparison(NamedTuple):
@@ -37,16 +40,21 @@ class Comparison(NamedTuple):
 
 def compare_devices(device: Device, clips: int) -> Iterator[Comparison]:
     track, stft = scene.music(), Stft.for_rate(scene.RATE)
-    mono = np.stack([scene.event(seed=seed % 8) + track for seed in range(clips)])
+    events = [scene.event(seed=seed) for seed in range(min(clips, 8))]
+    mono = np.stack([events[number % 8] + track for number in range(clips)])
     stereo = np.stack([mono, mono - track + np.roll(track, 40)], axis=1)
 
-    def method(audio: np.ndarray, name: str, device: Device, **options: Any) -> np.ndarray:
-        return np.stack([r.foreground for r in separate_many(audio, scene.RATE, name, device=device, **options)])
+    def part(work: Callable[[Any], Any], on: Device) -> list[np.ndarray]:
+        return [to_numpy(work(on.upload(mono)))]
 
-    cases: dict[str, Callable[[Device], Any]] = {
-        "stft": lambda on: stft.inverse(stft.forward(move_to(mono, on)), mono.shape[1]),
-        "nmf": lambda on: nmf(abs(stft.forward(move_to(mono, on))), 8, iterations=20).model(),
-        "block lms": lambda on: BlockLms(2048).process(move_to(mono, on), move_to(np.roll(mono, 9, 1), on))[0],
+    def method(audio: np.ndarray, name: str, on: Any, **options: Any) -> list[np.ndarray]:
+        unequal = [clip[..., : clip.shape[-1] - 1001 * (number % 8)] for number, clip in enumerate(audio)]
+        return [result.foreground for result in separate_many(unequal, scene.RATE, name, device=on, **options)]
+
+    cases: dict[str, Case] = {
+        "stft": partial(part, lambda audio: stft.inverse(stft.forward(audio), audio.shape[1])),
+        "nmf": partial(part, lambda audio: nmf(abs(stft.forward(audio)), 8, iterations=10).model()),
+        "block lms": partial(part, lambda audio: BlockLms(2048).process(audio[:, 9:], audio[:, :-9])[0]),
         "self-nmf": partial(method, mono, "self-nmf"),
         "self-nmf, stereo": partial(method, stereo, "self-nmf"),
         "template-nmf": partial(method, mono, "template-nmf"),
@@ -55,11 +63,12 @@ def compare_devices(device: Device, clips: int) -> Iterator[Comparison]:
     }
     for name, case in cases.items():
         case(device)  # compiles kernels and plans transforms
-        (expected, cpu_s), (got, device_s) = _timed(case, "cpu"), _timed(case, device)
+        (expected, cpu_s), (got, device_s) = _timed(case, CPU), _timed(case, device)
         yield Comparison(name, sdr(got, expected), mono.size / scene.RATE / cpu_s, mono.size / scene.RATE / device_s)
 
 
-def _timed(case: Callable[[Device], Any], device: Device) -> tuple[np.ndarray, float]:
+def _timed(case: Case, device: Device) -> tuple[np.ndarray, float]:
     began = time.perf_counter()
-    result = move_to(case(device), "cpu")  # the download waits for the device
-    return result, time.perf_counter() - began
+    results = case(device)
+    elapsed_s = time.perf_counter() - began
+    return np.concatenate(results, axis=None), elapsed_s

@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -13,9 +13,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from bgmsep.bank import database
-from bgmsep.bank.templates import RATE, Cluster, describe, summarise
+from bgmsep.bank.templates import MOST_TEMPLATES, RATE, Cluster, describe, summarise
 from bgmsep.bank.tracks import StoredTracks, Track, Tracks, prepare_file, store
 from bgmsep.dsp.bands import BANDS
+from bgmsep.dsp.transfers import Resident
 from bgmsep.errors import BankError
 from bgmsep.files import PathLike, atomic
 
@@ -76,6 +77,12 @@ class Bank:
             shipped.backup(connection)
         return Bank(connection)
 
+    @staticmethod
+    @cache
+    def shared_starter() -> "Bank":
+        """One copy for the whole process, which nothing adds to."""
+        return Bank.starter()
+
     def save(self, path: PathLike) -> None:
         """Write a copy, atomically."""
         if self.path and Path(path).resolve() == self.path.resolve():
@@ -104,7 +111,7 @@ class Bank:
             for path in (path for given in _listed(music) for path in media.find_media(Path(given))):
                 store(self._connection, prepare_file(path))
                 progress(path)
-        for derived in ("templates", "music", "digest"):
+        for derived in ("templates", "template_table", "music", "digest"):
             self.__dict__.pop(derived, None)
 
     @cached_property
@@ -112,6 +119,11 @@ class Bank:
         """Each class's templates, as band magnitudes (BANDS, n)."""
         with database.reporting(self.path):
             return {label: cluster.spectra.T for label, cluster in self._clusters().items()}
+
+    @cached_property
+    def template_table(self) -> Resident:
+        """All of them, as (classes, MOST_TEMPLATES, BANDS). A class that has fewer repeats its own."""
+        return Resident(np.stack([np.resize(own.T, (MOST_TEMPLATES, BANDS)) for own in self.templates.values()]))
 
     @cached_property
     def music(self) -> Tracks:

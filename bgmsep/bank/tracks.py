@@ -15,7 +15,10 @@ import numpy as np
 from bgmsep.bank import fingerprint
 from bgmsep.bank.database import reporting
 from bgmsep.bank.fingerprint import FRAME_S
+from bgmsep.bank.lookup import Lead, look_up
+from bgmsep.dsp.arrays import Array
 from bgmsep.dsp.layout import downmix
+from bgmsep.dsp.transfers import Resident
 from bgmsep.errors import BankError, InputError
 
 LONGEST_TRACK_S = 3600
@@ -63,8 +66,8 @@ def prepare(name: str, audio: np.ndarray, sample_rate: int) -> Prepared:
     if not math.isfinite(peak):
         raise InputError(f"the track {name} holds NaN or infinite samples; repair it")
     audio = (audio if len(audio) <= 2 else downmix(audio)[None]).astype(np.float32) / np.float32(max(peak, 1e-30))
-    sketch = fingerprint.sketch(downmix(audio), sample_rate)
-    return Prepared(name, sample_rate, audio, sketch, fingerprint.fingerprint(sketch, fingerprint.TRACK))
+    sketch = fingerprint.sketch(audio, sample_rate)
+    return Prepared(name, sample_rate, audio, sketch, fingerprint.fingerprint(sketch[None], fingerprint.TRACK))
 
 
 def prepare_file(path: Path) -> Prepared:
@@ -80,17 +83,17 @@ class Tracks:
     tracks: list[Track]
     is_named = False  # by the user, so worth a slower search
 
-    def find(self, sketch: np.ndarray, most: int = 8) -> list[Candidate]:
-        """Tracks whose fingerprints agree with a clip's sketch, best first. No audio is read."""
+    def find(self, prints: Array, middles: Array, most: int = 8) -> list[list[Candidate]]:
+        """For each clip of a batch, the tracks that agree with its prints, best first. No audio is read."""
         if not self.tracks:
-            return []
+            return [[] for _ in range(middles.shape[0])]
         index, starts = self._index
-        leads = fingerprint.look_up(index, fingerprint.fingerprint(sketch, fingerprint.CLIP), most)
-        numbers = np.searchsorted(starts, [lead.anchor for lead in leads], side="right") - 1
-        return [
-            Candidate(self.tracks[n], float(lead.frame - starts[n]) * FRAME_S, lead.speed, lead.votes)
-            for n, lead in zip(numbers, leads, strict=True)
-        ]
+
+        def candidate(lead: Lead) -> Candidate:
+            number = np.searchsorted(starts, lead.anchor, side="right") - 1
+            return Candidate(self.tracks[number], float(lead.frame - starts[number]) * FRAME_S, lead.speed, lead.votes)
+
+        return [list(map(candidate, leads)) for leads in look_up(index.beside(prints), prints, middles, most)]
 
     def sketch(self, track: Track, start: int, samples: int) -> np.ndarray:
         """Part of the track's sketch; zeros outside the track."""
@@ -104,7 +107,7 @@ class Tracks:
         raise NotImplementedError
 
     @cached_property
-    def _index(self) -> tuple[np.ndarray, np.ndarray]:
+    def _index(self) -> tuple[Resident, np.ndarray]:
         """Every print, sorted, with the tracks laid end to end; and each track's first frame."""
         starts = np.cumsum([0, *(int(track.duration_s / FRAME_S) + _GAP_FRAMES for track in self.tracks)])
         if starts[-1] >= fingerprint.MOST_FRAMES:
@@ -113,7 +116,7 @@ class Tracks:
             [prints + np.uint64(start) for prints, start in zip(self._prints(), starts, strict=False)]
         )
         index.sort()
-        return index, starts
+        return Resident(index), starts
 
 
 class OneTrack(Tracks):

@@ -1,18 +1,18 @@
 """Run a folder job: skip what is done, redo what changed, and never replace what a user edited."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 from bgmsep.batch.manifest import Entry, Manifest
 from bgmsep.batch.planning import check_distinct
+from bgmsep.batch.sharing import shared_engine
 from bgmsep.batch.task import Done, Settings, Task, stamp
 from bgmsep.batch.workers import run_each
+from bgmsep.devices import CPU
 from bgmsep.errors import BgmsepError, MediaError
 from bgmsep.files import digest, writing
 from bgmsep.separation.cleaning import Cleaned, Job
-
-_MOST_GPU_JOBS = 4  # each process holds a CUDA context
 
 
 class Outcome(NamedTuple):
@@ -27,7 +27,7 @@ class Batch:
         self, jobs: Sequence[Job], manifest: Manifest, settings: Settings, *, plot: bool, overwrite: bool
     ) -> None:
         separator = settings.separator()
-        self._on_gpu = separator.device == "cuda"
+        self._on_gpu = separator.device is not CPU
         self._manifest, self._overwrite = manifest, overwrite
         self._task = Task(settings, tuple(settings.identity(separator).items()), plot)
         inputs = [*(job.source for job in jobs), *filter(None, (settings.reference, settings.bank))]
@@ -40,17 +40,21 @@ class Batch:
         self.pending = [job for job in jobs if not self._is_done(job)]
 
     def run(self, *, jobs: int, scheduler: str | None = None) -> Iterator[Outcome]:
-        jobs = min(jobs, len(self.pending), _MOST_GPU_JOBS if self._on_gpu else jobs)
-        for job, result in run_each(self._task, self.pending, jobs=jobs, scheduler=scheduler):
-            try:
-                if isinstance(result, BgmsepError):
-                    raise result
-                yield Outcome(job, self._publish(job, result))
-            except BgmsepError as error:
-                message = str(error) if str(job.source) in str(error) else f"{job.source}: {error}"
-                self._manifest.append({**self._entry(job), "status": "failed", "error": message})
-                yield Outcome(job, BgmsepError(message))
+        jobs = min(jobs, len(self.pending))
+        with shared_engine(self._task.settings.separator, wanted=self._on_gpu and jobs > 1 and not scheduler) as engine:
+            for job, done in run_each(replace(self._task, engine=engine), self.pending, jobs=jobs, scheduler=scheduler):
+                yield Outcome(job, self._record(job, done))
         self._manifest.compact()
+
+    def _record(self, job: Job, done: Done | BgmsepError) -> Cleaned | BgmsepError:
+        try:
+            if isinstance(done, BgmsepError):
+                raise done
+            return self._publish(job, done)
+        except BgmsepError as error:
+            message = str(error) if str(job.source) in str(error) else f"{job.source}: {error}"
+            self._manifest.append({**self._entry(job), "status": "failed", "error": message})
+            return BgmsepError(message)
 
     def _check_same_input(self, job: Job) -> None:
         """An input may change or move. Another file in another place must not take over its output."""

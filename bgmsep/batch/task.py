@@ -1,7 +1,7 @@
 """What a worker does with one file. Workers write only drafts; the parent gives them their names."""
 
 import threading
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from threadpoolctl import threadpool_limits
 
 import bgmsep
+from bgmsep.batch.sharing import SharedEngine
 from bgmsep.errors import BgmsepError
 from bgmsep.files import digest, draft_beside, writing
 from bgmsep.separation.cleaning import Cleaned, Job, write_drafts
@@ -56,13 +57,17 @@ class Task:
     settings: Settings
     identity: tuple[tuple[str, Any], ...]
     plot: bool
+    engine: SharedEngine | None = None
 
     def outputs(self, job: Job) -> list[Path]:
         return [*job.outputs, plot_name(job.output)] if self.plot else job.outputs
 
     def __call__(self, job: Job) -> Done:
         with _loading:
-            separator = _separator(self.settings, self.identity)
+            separator = _separator(
+                replace(self.settings, device="cpu") if self.engine else self.settings, self.identity
+            )
+        separator = self.engine.behind(separator) if self.engine else separator
         before = stamp(job.source)  # first, so that an edit during the work shows on the next run
         cleaned, drafts = write_drafts(job, separator)
         if self.plot:

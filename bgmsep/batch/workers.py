@@ -62,7 +62,7 @@ def _finished(
 def _on_processes(function: Callable, items: Iterator[Item], jobs: int, *, alone: bool = False) -> Iterator[tuple]:
     while True:
         suspects = []
-        with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _follow_parent) as pool:
+        with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), follow_parent) as pool:
             for item, future in _finished(pool, function, items, jobs * _QUEUED):
                 if isinstance(future.exception(), BrokenProcessPool):
                     suspects.append(item)
@@ -78,7 +78,7 @@ def _on_processes(function: Callable, items: Iterator[Item], jobs: int, *, alone
                 yield from _on_processes(function, iter([item]), 1, alone=True)
 
 
-def _follow_parent() -> None:
+def follow_parent() -> None:
     """Leave Ctrl-C to the parent, and end when it does, however it does."""
 
     def watch() -> None:

@@ -3,7 +3,6 @@
 import csv
 import json
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,17 +23,16 @@ from bgmsep.progress import progress_bar
 @jobs_option
 def detect(paths: tuple[Path, ...], format: str, track: int | None, device: str, jobs: int | None) -> int:
     """Say whether and where each file has music."""
-    from bgmsep.batch.workers import run_each
-    from bgmsep.devices import choose_device
+    from bgmsep.batch.detecting import detect_each
     from bgmsep.media import find_media
     from bgmsep.parallel import usable_cores
 
     files = list(dict.fromkeys(file for path in paths for file in find_media(path)))
     if not files:
         raise bgmsep.MediaError(f"no audio or video was found in {', '.join(map(str, paths))}; check the path")
-    listen, rows = partial(bgmsep.detect, track=track, device=choose_device(device)), {}
+    rows = {}
     with progress_bar(len(files), "file", leave=False) as bar:
-        for file, found in run_each(listen, files, jobs=min(jobs or usable_cores(), len(files))):
+        for file, found in detect_each(files, track=track, device=device, jobs=jobs or usable_cores()):
             if isinstance(found, bgmsep.BgmsepError):
                 print_above(bar, f"error: {found}" if str(file) in str(found) else f"error: {file}: {found}")
             else:

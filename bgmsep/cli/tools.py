@@ -83,12 +83,12 @@ def demo(output: Path | None, overwrite: bool) -> None:
 @click.command()
 def info() -> None:
     """Show the version, the methods, and which device will be used and why."""
-    from bgmsep.devices import gpu_problem
+    from bgmsep.devices import choose_device, gpu_problem
     from bgmsep.methods import method_names
 
     problem = gpu_problem()
     click.echo(f"bgmsep {bgmsep.__version__}\nmethods: {', '.join(method_names())}")
-    click.echo(f"device: cpu ({problem})" if problem else "device: cuda (CuPy reaches a GPU)")
+    click.echo(f"device: cpu ({problem})" if problem else f"device: {choose_device('auto')}")
 
 
 @click.command("check-gpu")

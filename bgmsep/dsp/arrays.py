@@ -1,44 +1,52 @@
 """Helpers over the array API standard, so that one implementation serves NumPy and CuPy."""
 
-import math
-from collections.abc import Callable, Hashable
-from functools import lru_cache
-from typing import Any, TypeAlias
+import sys
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, TypeAlias, TypeVar, cast
 
 import array_api_compat
 import numpy as np
 
 Array: TypeAlias = Any  # no static type covers NumPy, CuPy and torch
 Namespace: TypeAlias = Any
+Elementwise = TypeVar("Elementwise", bound=Callable)
 
 TINY = 1e-20  # guards divisions; far below any audio scaled to a peak near 1
+HUGE = 3e38  # stands in for infinity, which CuPy cannot write into a fused kernel
+
+
+def is_on_host(array: Array) -> bool:
+    return isinstance(array, np.ndarray | np.generic)
 
 
 def namespace(array: Array) -> Namespace:
     """The module whose functions work on `array`."""
-    # NumPy follows the standard by itself, and its wrapper is slow to import.
-    return np if isinstance(array, np.ndarray) else array_api_compat.array_namespace(array)
+    if is_on_host(array):
+        return np  # it follows the standard by itself, and its wrapper is slow to import
+    if type(array).__module__.startswith("cupy._core."):
+        return sys.modules["cupy"]  # a stand-in for an array, while a `fused` function is traced
+    return array_api_compat.array_namespace(array)
 
 
-def like(values: Any, array: Array) -> Array:
-    """`values` on the device of `array`."""
-    return namespace(array).asarray(values, device=array.device)
+def fused(function: Elementwise) -> Elementwise:
+    """Run an element-wise function as one kernel on CuPy arrays, and as it stands on any other.
+
+    The first argument is an array, and the rest are arrays or numbers, by position.
+    """
+    kernel = cache(lambda: sys.modules["cupy"].fuse(function))
+
+    @wraps(function)
+    def call(*arguments: Array) -> Any:
+        on_gpu = not is_on_host(arguments[0]) and array_api_compat.is_cupy_array(arguments[0])
+        return (kernel() if on_gpu else function)(*arguments)
+
+    return cast(Elementwise, call)
 
 
-def constant(make: Callable[..., np.ndarray]) -> Callable[..., Array]:
-    """Turn `make(*sizes)` into `make(array, *sizes)`, built and uploaded to the device of `array` only once."""
-
-    @lru_cache(maxsize=64)
-    def stored(xp: Namespace, place: str, *sizes: Hashable) -> list[Array]:
-        return []
-
-    def on_device_of(array: Array, *sizes: Hashable) -> Array:
-        slot = stored(namespace(array), str(array.device), *sizes)
-        if not slot:
-            slot.append(like(make(*sizes), array))
-        return slot[0]
-
-    return on_device_of
+def maybe(flags: Array) -> bool:
+    """Whether any flag may be set, to skip needless work. Only the host looks: a GPU would have to be waited for."""
+    return not is_on_host(flags) or bool(flags.any())
 
 
 def zeros(shape: tuple[int, ...], array: Array) -> Array:
@@ -46,11 +54,20 @@ def zeros(shape: tuple[int, ...], array: Array) -> Array:
     return namespace(array).zeros(shape, dtype=array.dtype, device=array.device)
 
 
-def to_numpy(array: Array) -> np.ndarray:
-    """`array` in host memory. On a GPU this waits for the device."""
-    if array_api_compat.is_cupy_array(array):
-        return array.get()
-    return array if isinstance(array, np.ndarray) else np.from_dlpack(array)
+def count_up(size: int, array: Array) -> Array:
+    """0, 1, ... with the dtype and device of `array`."""
+    return namespace(array).arange(size, dtype=array.dtype, device=array.device)
+
+
+def as_float(array: Array) -> Array:
+    xp = namespace(array)
+    return xp.astype(array, xp.float32, copy=False)
+
+
+def as_index(array: Array) -> Array:
+    """Rounded towards zero."""
+    xp = namespace(array)
+    return xp.astype(array, xp.int64, copy=False)
 
 
 def pad(array: Array, before: int, after: int, *, axis: int = -1) -> Array:
@@ -69,7 +86,7 @@ def clip(array: Array, low: float, high: float) -> Array:
 
 def at_least(array: Array, floor: float) -> Array:
     """Element-wise maximum with a number. NumPy's `clip` is several times faster than its `maximum`."""
-    return clip(array, floor, math.inf)
+    return clip(array, floor, HUGE)
 
 
 def transpose(array: Array) -> Array:
@@ -77,6 +94,12 @@ def transpose(array: Array) -> Array:
     return array.mT
 
 
+def squared_norm(array: Array) -> Array:
+    """The sum of squares along the last axis. CuPy has no `vecdot`, and its stand-in is a tiny product for each row."""
+    return np.vecdot(array, array) if is_on_host(array) else namespace(array).sum(array * array, axis=-1)
+
+
+@fused
 def power(spectrum: Array) -> Array:
     """Squared magnitude."""
     magnitude = namespace(spectrum).abs(spectrum)
@@ -89,5 +112,6 @@ def sum_channels(array: Array) -> Array:
     return sum((array[..., c, :, :] for c in range(1, array.shape[-3])), start=array[..., 0, :, :])
 
 
+@fused
 def sigmoid(logits: Array) -> Array:
     return 0.5 + 0.5 * namespace(logits).tanh(0.5 * logits)

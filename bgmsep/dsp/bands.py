@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bgmsep.dsp.arrays import Array, constant, namespace, pad, transpose
+from bgmsep.dsp.arrays import Array, namespace, pad, transpose
+from bgmsep.dsp.transfers import constant
 
 # (bands, bins in each). Bins are 10.8 Hz apart at every sample rate, so these runs
 # end near 1, 2, 4, 7, 11 and 22 kHz.
@@ -35,6 +36,12 @@ def pool(cells: Array) -> Array:
 def spread(bands: Array, bins: int) -> Array:
     """Give each of `bins` bins its band's value: (..., BANDS, frames) to (..., bins, frames)."""
     return transpose(namespace(bands).take(transpose(bands), _band_of_bin(bands, bins), axis=-1))
+
+
+@constant
+def widths() -> np.ndarray:
+    """The bins in each band, as (BANDS, 1)."""
+    return BAND_WIDTHS.astype(np.float32)[:, None]
 
 
 @constant

@@ -1,8 +1,6 @@
 """A block frequency-domain adaptive filter (constrained overlap-save), on NumPy or CuPy."""
 
-import numpy as np
-
-from bgmsep.dsp.arrays import Array, like, namespace, pad, zeros
+from bgmsep.dsp.arrays import Array, as_float, count_up, fused, namespace, pad, zeros
 from bgmsep.dsp.convolution import convolve
 from bgmsep.errors import InputError
 
@@ -20,7 +18,8 @@ class BlockLms:
             raise InputError(
                 "BlockLms needs at least one tap, a step above 0 and up to 1, and a memory from 0 to below 1"
             )
-        self.taps, self.step, self.memory = taps, step, memory
+        self.taps, self.memory = taps, memory
+        self.step: Array = step  # may be changed at any time, also to one for each filter: (..., 1)
         self.reset()
 
     def reset(self) -> None:
@@ -34,12 +33,12 @@ class BlockLms:
         xp, taps = namespace(reference), self.taps
         if reference.shape != desired.shape or not reference.ndim:
             raise InputError(f"the signals are shaped {reference.shape} and {desired.shape}; they must be equal")
-        reference, desired = (xp.astype(signal, xp.float32, copy=False) for signal in (reference, desired))
+        reference, desired = as_float(reference), as_float(desired)
         if self.weights is None:
             self.weights, self._reference, self._desired, self._power = (
                 zeros((*reference.shape[:-1], size), reference) for size in (taps, taps, 0, taps + 1)
             )
-            self._lag_window = like(np.abs(np.arange(-taps, taps, dtype=np.float32)) / taps, reference)
+            self._lag_window = xp.abs(count_up(2 * taps, reference) - taps) / taps
         answered = self._desired.shape[-1]
         x, d = xp.concat([self._reference, reference], axis=-1), xp.concat([self._desired, desired], axis=-1)
         outputs, whole = [d[..., :0]], d.shape[-1] // taps * taps
@@ -62,8 +61,13 @@ class BlockLms:
         xp = namespace(error)
         # The error is seen through half a block, which spreads it over bins; spread the power alike.
         now = xp.abs(xp.fft.rfft(xp.fft.irfft(spectrum * xp.conj(spectrum)) * self._lag_window))
-        # Never below the present power, so that a sudden loud block cannot overshoot.
-        self._power = xp.maximum(self.memory * self._power + (1 - self.memory) * now, self.step * now)
+        self._power = _remember(self._power, now, self.memory, self.step)
         floor = 1e-6 * xp.mean(self._power, axis=-1, keepdims=True) + 1e-20
         gradient = xp.fft.irfft(xp.conj(spectrum) * xp.fft.rfft(pad(error, self.taps, 0)) / (self._power + floor))
         self.weights = self.weights + self.step * gradient[..., : self.taps]
+
+
+@fused
+def _remember(past: Array, now: Array, memory: float, step: Array) -> Array:
+    """Never below the present power, so that a sudden loud block cannot overshoot."""
+    return namespace(now).maximum(now + memory * (past - now), step * now)

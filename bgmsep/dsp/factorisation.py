@@ -8,7 +8,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from bgmsep.dsp.arrays import TINY, Array, at_least, constant, like, namespace, transpose
+from bgmsep.dsp.arrays import TINY, Array, as_float, at_least, count_up, namespace, transpose
+from bgmsep.dsp.extent import FULL, Extent
+from bgmsep.dsp.transfers import constant
 from bgmsep.errors import InputError
 
 Divergence = Literal["euclidean", "kl", "itakura-saito"]
@@ -73,27 +75,23 @@ def nmf(
     return Factors(W, H * scale)
 
 
-def start(V: Array, components: int, *, fixed: Array | None = None, seed: int = 0) -> Factors:
+def start(V: Array, components: int, *, fixed: Array | None = None, frames: Extent = FULL, seed: int = 0) -> Factors:
     """A seeded starting point, the same on every device: free templates are blurred frames of V."""
-    xp, (*batch, bins, frames) = namespace(V), V.shape
-    W = V @ _frame_blend(V, frames, components, seed) + _FLOOR
+    xp, (*batch, bins, size) = namespace(V), V.shape
+    stretch = xp.floor(count_up(size, V)[:, None] * components / frames.count(V)) == count_up(components, V)
+    W = V @ ((as_float(stretch) + 0.02) * _jitter(V, size, components, seed, 0)) + _FLOOR
     W = W / xp.sum(W, axis=-2, keepdims=True)
     if fixed is not None:
         W = xp.concat([xp.broadcast_to(xp.astype(fixed, xp.float32), (*batch, bins, fixed.shape[-1])), W], axis=-1)
-    H = _jitter(V, W.shape[-1], frames, seed)
+    H = transpose(_jitter(V, size, W.shape[-1], seed, 1))
     level = xp.sum(V, axis=-2, keepdims=True) / (xp.sum(W, axis=(-2, -1), keepdims=True) + TINY)
     return Factors(W, H * level + _FLOOR)
 
 
 @constant
-def _frame_blend(frames: int, components: int, seed: int) -> np.ndarray:
-    stretch = np.arange(frames)[:, None] * components // frames == np.arange(components)
-    return ((stretch + 0.02) * np.random.default_rng([seed, 0]).uniform(0.5, 1.5, stretch.shape)).astype(np.float32)
-
-
-@constant
-def _jitter(components: int, frames: int, seed: int) -> np.ndarray:
-    return np.random.default_rng([seed, 1]).uniform(0.5, 1.5, (components, frames)).astype(np.float32)
+def _jitter(frames: int, components: int, *seed: int) -> np.ndarray:
+    """Drawn frame by frame, so that padding changes nothing before it."""
+    return np.random.default_rng(seed).uniform(0.5, 1.5, (frames, components)).astype(np.float32)
 
 
 def refine(
@@ -137,7 +135,7 @@ def _product_like(V: Array, W: Array, H: Array) -> Array:
 
 def _normalise(W: Array, H: Array, fixed: int) -> Factors:
     xp = namespace(W)
-    is_free = like(np.arange(W.shape[-1]) >= fixed, W)
+    is_free = count_up(W.shape[-1], W) >= fixed
     totals = xp.sum(W, axis=-2, keepdims=True)
     totals = xp.where(is_free, totals, xp.ones_like(totals))
     return Factors(W / totals, H * transpose(totals))

@@ -1,6 +1,6 @@
 """Read users' arrays as floating-point (channels, samples)."""
 
-from bgmsep.dsp.arrays import Array, namespace
+from bgmsep.dsp.arrays import Array, as_float, maybe, namespace, squared_norm
 from bgmsep.errors import InputError
 
 MOST_CHANNELS = 32
@@ -28,8 +28,10 @@ def as_channels(audio: Array, name: str = "audio") -> Array:
 
 
 def downmix(audio: Array) -> Array:
-    """(channels, samples) to float32 (samples,): the mean, or the first channel where the mean cancels."""
-    xp = namespace(audio)
-    audio = xp.astype(audio, xp.float32, copy=False)
-    first, mean = audio[0, :], xp.mean(audio, axis=0)
-    return first if float(xp.vecdot(mean, mean)) < 0.02 * float(xp.vecdot(first, first)) else mean
+    """(..., channels, samples) to float32 (..., samples): the mean, or the first channel where the mean cancels."""
+    xp, first = namespace(audio), as_float(audio[..., 0, :])
+    if audio.shape[-2] == 1:
+        return first
+    mean = xp.mean(as_float(audio), axis=-2)
+    cancels = squared_norm(mean) < 0.02 * squared_norm(first)
+    return xp.where(cancels[..., None], first, mean) if maybe(cancels) else mean

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bgmsep.dsp.arrays import Array, constant, like, namespace
+from bgmsep.dsp.arrays import Array, as_index, clip, count_up, namespace
+from bgmsep.dsp.transfers import constant
 
 
 def moving_mean(array: Array, reach: int) -> Array:
@@ -16,29 +17,15 @@ def _mean_weights(size: int, reach: int) -> np.ndarray:
     return (near / near.sum(0)).astype(np.float32)
 
 
-def widen(flags: Array, reach: int) -> Array:
-    """Set every flag within `reach` of a set one, along the last axis."""
-    xp = namespace(flags)
-    return moving_mean(xp.astype(flags, xp.float32), reach) > 0
-
-
-def bridge(flags: Array, reach: int) -> Array:
-    """Fill gaps of up to twice `reach` between set flags."""
-    return ~widen(~widen(flags, reach), reach)
-
-
-def interpolate(values: Array, positions: np.ndarray) -> Array:
-    """Read the last axis at fractional positions, linearly, holding the end values."""
-    xp, last = namespace(values), values.shape[-1] - 1
-    positions = positions.clip(0, last)
-    below = positions.astype(np.int64)
-    low, high = (xp.take(values, like(index, values), axis=-1) for index in (below, np.minimum(below + 1, last)))
-    return low + (high - low) * like((positions - below).astype(np.float32), values)
+def interpolate(values: Array, positions: Array) -> Array:
+    """Read the last axis at fractional positions within it, linearly."""
+    xp, below = namespace(values), as_index(positions)
+    low, high = (xp.take(values, index, axis=-1) for index in (below, clip(below + 1, 0, values.shape[-1] - 1)))
+    return low + (high - low) * (positions - xp.floor(positions))
 
 
 def ramp(values: Array, hop: int, samples: int) -> Array:
     """One value a frame to one a sample, joined by straight lines."""
-    xp = namespace(values)
-    rise = like(np.arange(hop, dtype=np.float32) / hop, values)
-    lines = values[:-1, None] + (values[1:] - values[:-1])[:, None] * rise
-    return xp.reshape(lines, (-1,))[:samples]
+    lines = (values[..., 1:] - values[..., :-1])[..., None] * (count_up(hop, values) / hop)
+    lines += values[..., :-1, None]
+    return namespace(values).reshape(lines, (*values.shape[:-1], -1))[..., :samples]

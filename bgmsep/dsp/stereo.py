@@ -6,7 +6,7 @@ position. Where the two sit alike, the filter is the plain mask.
 """
 
 from bgmsep.dsp import bands
-from bgmsep.dsp.arrays import TINY, Array, at_least, clip, namespace, pad, power, transpose
+from bgmsep.dsp.arrays import TINY, Array, at_least, clip, fused, namespace, pad, power, transpose
 
 _OWNERSHIP = 4  # a cell's weight in a covariance is its share to this power
 _DIFFUSE = 0.005  # of each source is taken to come from everywhere
@@ -24,21 +24,33 @@ def music_spectrum(spectrum: Array, event_share: Array) -> Array:
     share = clip(event_share, 1e-4, 1 - 1e-4)
     event, music = (_covariance(observed, part**_OWNERSHIP / xp.sqrt(total)) for part in (share, 1 - share))
     event_parts, projector, metric = _split(event, music)
-    powers = [
-        at_least(a * observed[0] + d * observed[1] + 2 * xp.real(b * xp.conj(observed[2])), 0.0) / total
-        for a, d, b in metric
-    ]
-    first, second = _music_gains(share, event_parts, powers)
+    first, second = _music_gains(share, *event_parts, *(_measure(*observed, *form) / total for form in metric))
 
     common, extra = bands.spread(second, bins), bands.spread(first - second, bins)
-    channels = []
-    for own, (from_left, from_right) in zip((left, right), projector, strict=True):
-        channel = left * bands.spread(from_left, bins)
-        channel += right * bands.spread(from_right, bins)
-        channel *= extra
-        channel += own * common
-        channels.append(transpose(channel))
+    channels = [
+        transpose(_filtered(own, common, extra, left, right, *(bands.spread(weight, bins) for weight in weights)))
+        for own, weights in zip((left, right), projector, strict=True)
+    ]
     return transpose(xp.stack(channels, axis=1))
+
+
+@fused
+def _measure(left: Array, right: Array, cross: Array, a: Array, d: Array, b: Array) -> Array:
+    """The power that the Hermitian form (a, d, b) finds in a covariance."""
+    xp = namespace(left)
+    return at_least(a * left + d * right + 2 * xp.real(b * xp.conj(cross)), 0.0)
+
+
+@fused
+def _filtered(
+    own: Array, common: Array, extra: Array, left: Array, right: Array, from_left: Array, from_right: Array
+) -> Array:
+    """One channel under the gain `common`, and `extra` more in the first direction."""
+    channel = left * from_left
+    channel += right * from_right
+    channel *= extra
+    channel += own * common
+    return channel
 
 
 def _covariance(observed: tuple[Array, Array, Array], weight: Array) -> tuple[Array, Array, Array]:
@@ -79,10 +91,11 @@ def _split(
     return parts, projector, [(power(x), power(y), xp.conj(x) * y) for x, y in rows]
 
 
-def _music_gains(share: Array, event_parts: list[Array], powers: list[Array]) -> list[Array]:
+@fused
+def _music_gains(share: Array, first_part: Array, second_part: Array, *powers: Array) -> tuple[Array, ...]:
     """Refit both variances of every cell to its power in the two directions; then the Wiener gains."""
     xp = namespace(share)
-    guesses, parts = (share, 1 - share), (event_parts, [1 - part for part in event_parts])
+    guesses, parts = (share, 1 - share), ((first_part, second_part), (1 - first_part, 1 - second_part))
     event, music = guesses
     for _ in range(_ROUNDS):
         inverses = [1 / (event * e + music * m) for e, m in zip(*parts, strict=True)]
@@ -97,4 +110,4 @@ def _music_gains(share: Array, event_parts: list[Array], powers: list[Array]) ->
             )
             for v, guess, part in zip((event, music), guesses, parts, strict=True)
         )
-    return [music * m / (event * e + music * m) for e, m in zip(*parts, strict=True)]
+    return tuple(music * m / (event * e + music * m) for e, m in zip(*parts, strict=True))

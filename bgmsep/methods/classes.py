@@ -1,60 +1,75 @@
 """Choose the bank's event templates that suit each clip."""
 
-from functools import cache
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from bgmsep.bank import Bank
-from bgmsep.dsp.arrays import TINY, Array, like, namespace, to_numpy, transpose
-from bgmsep.dsp.bands import BAND_EDGES
+from bgmsep.dsp.arrays import TINY, Array, as_float, count_up, namespace, transpose
+from bgmsep.dsp.bands import BAND_EDGES, BANDS
 from bgmsep.errors import BankError
 from bgmsep.findings import Findings
-from bgmsep.methods.interface import Clips, Guide
+from bgmsep.methods.interface import Clips, Deferred, Guide
 from bgmsep.methods.listening import Guess
 
 _TEMPLATES = 16  # for each clip
 _NEARLY_AS_GOOD = 0.004  # a second class within this of the best is used too
 
-_starter = cache(Bank.starter)
-
 
 class Choice(NamedTuple):
     templates: Array  # (clips, BANDS, n)
-    likeness: np.ndarray  # (clips,): 1 where the templates match the event's every frame
-    findings: list[Findings]
+    likeness: Array  # (clips,): 1 where the templates match the event's every frame
+    findings: Deferred
 
 
 def choose_templates(clips: Clips, guide: Guide, guess: Guess) -> Choice:
     """The given class, or else those nearest to the clip's event cells by the Bhattacharyya coefficient."""
-    xp, bank = namespace(clips.audio), guide.bank or _starter()
+    xp, bank = namespace(clips.audio), guide.template_bank
     if not bank.labels:
         raise BankError("the bank has no event templates; add some with `bgmsep bank add --events`, or leave it out")
-    labels = [guide.label] if guide.label in bank.templates else bank.labels
-    templates = np.concatenate([bank.templates[label] for label in labels], axis=1)
-    owner = np.repeat(np.arange(len(labels)), [bank.templates[label].shape[1] for label in labels])
+    table = bank.template_table.beside(clips.audio)  # (classes, templates, BANDS)
+    classes, each = table.shape[:2]
     # A clip at a low rate has no top bands, and must not be marked down for that.
-    templates = templates * (BAND_EDGES[:-1, None] < clips.stft.bins)
-    templates /= templates.sum(0) + TINY
+    table = table * as_float(count_up(BANDS, table) < int(np.searchsorted(BAND_EDGES, clips.stft.bins)))
+    table = xp.reshape(table / (xp.sum(table, axis=-1, keepdims=True) + TINY), (-1, BANDS))
 
     share = 1.0 if guess.event_share is None else guess.event_share
     event = xp.sqrt(clips.band_power * share * (1 - guess.outside))
     loudness = xp.sum(event, axis=-2, keepdims=True)
-    weight = xp.sqrt(loudness) / (xp.sum(loudness, axis=-1, keepdims=True) + TINY)
-    closeness = to_numpy(transpose(xp.sqrt(event) * weight) @ like(np.sqrt(templates), event))  # (clips, frames, n)
+    frames = xp.sqrt(event * loudness) / (xp.sum(loudness, axis=-1, keepdims=True) + TINY)
+    closeness = xp.sqrt(table) @ frames
+    by_class = xp.sum(xp.max(xp.reshape(closeness, (len(clips), classes, each, -1)), axis=2), axis=-1)
+    given = clips.classes[:, None]
+    by_class -= 2 * as_float((given >= 0) & (given != count_up(classes, given)))
 
-    note = (
-        ()
-        if guide.label in (None, *bank.labels)
-        else (f"the bank has no class {guide.label!r}, so one was chosen from the audio",)
-    )
-    chosen, likeness, findings = [], [], []
-    for scores in closeness:
-        by_class = np.maximum.reduceat(scores, np.searchsorted(owner, np.arange(len(labels))), axis=1).sum(0)
-        best = [n for n in np.argsort(-by_class)[:2] if by_class[n] >= by_class.max() - _NEARLY_AS_GOOD]
-        columns = np.flatnonzero(np.isin(owner, best))
-        usage = np.bincount(scores[:, columns].argmax(1), scores[:, columns].max(1), len(columns))
-        chosen.append(templates[:, np.resize(columns[np.argsort(-usage, kind="stable")], _TEMPLATES)])
-        likeness.append(by_class.max())
-        findings.append(Findings(labels=tuple(labels[n] for n in best), notes=note))
-    return Choice(like(np.stack(chosen), event), np.array(likeness), findings)
+    best = xp.argsort(-by_class, axis=-1, stable=True)[:, : min(2, classes)]
+    scores = xp.take_along_axis(by_class, best, axis=-1)
+    best = xp.where(scores >= scores[:, :1] - _NEARLY_AS_GOOD, best, best[:, :1])
+    rows = xp.reshape(best[:, :, None] * each + count_up(each, best), (len(clips), -1))
+    rows = xp.take_along_axis(rows, _most_used(xp.sqrt(_rows_of(table, rows)) @ frames), axis=-1)
+    findings = Deferred((as_float(best),), partial(_describe, bank.labels, clips.labels))
+    return Choice(transpose(_rows_of(table, rows)), scores[:, 0], findings)
+
+
+def _rows_of(table: Array, rows: Array) -> Array:
+    xp = namespace(table)
+    return xp.reshape(xp.take(table, xp.reshape(rows, (-1,)), axis=0), (*rows.shape, -1))
+
+
+def _most_used(closeness: Array) -> Array:
+    """The templates of (clips, templates, frames) that are nearest to the most sound. Of twins, only one counts."""
+    xp = namespace(closeness)
+    nearest = xp.argmax(closeness, axis=1, keepdims=True)
+    usage = xp.sum(closeness * as_float(nearest == count_up(closeness.shape[1], nearest)[:, None]), axis=-1)
+    return xp.argsort(-usage, axis=-1, stable=True)[:, :_TEMPLATES]
+
+
+def _describe(names: Sequence[str], labels: Sequence[str | None], best: np.ndarray) -> list[Findings]:
+    missing = "the bank has no class {!r}, so one was chosen from the audio"
+    return [
+        Findings(
+            labels=tuple(names[int(n)] for n in row), notes=() if given in (None, *names) else (missing.format(given),)
+        )
+        for row, given in zip(best, labels, strict=True)
+    ]

@@ -1,10 +1,10 @@
 """Fit event and music templates to a clip."""
 
+from functools import cached_property
 from typing import NamedTuple
 
-from bgmsep.dsp.arrays import TINY, Array, namespace
+from bgmsep.dsp.arrays import TINY, Array, fused, namespace
 from bgmsep.dsp.factorisation import Factors, refine, start
-from bgmsep.dsp.masks import soft_mask
 from bgmsep.methods.interface import Clips
 from bgmsep.methods.listening import Guess
 
@@ -17,40 +17,53 @@ class Recipe(NamedTuple):
 
 
 class Model(NamedTuple):
-    """Band magnitudes (clips, BANDS, frames), in the units of the clips' own."""
+    """Band magnitudes (clips, BANDS, frames), where the clip's own have a mean of 1."""
 
     event: Array
     music: Array
 
-    @property
-    def event_share(self) -> Array:
-        return soft_mask(self.event, self.music)
+
+class Fitter:
+    """KL-NMF of the band magnitudes. `guided` and `plain` are the recipes with the prior and without."""
+
+    def __init__(self, clips: Clips, guess: Guess) -> None:
+        self._frames, self._guess = clips.frames, guess
+        self._V = namespace(clips.audio).sqrt(clips.band_power)
+        self._V /= clips.frames.overall_mean(self._V) + TINY
+        self._music: dict[tuple[int, int], Factors] = {}  # fits with and without a bank share theirs
+
+    def fit(self, guided: Recipe, plain: Recipe, known: Array | None = None) -> Model:
+        """`known` event templates (clips, BANDS, n) are held fixed."""
+        recipe = plain if self._guess.event_share is None else guided
+        held, music = 0 if known is None else known.shape[-1], self._fit_music(recipe.music_templates, recipe.apart)
+        event = start(self._event_cells, recipe.event_templates, fixed=known, frames=self._frames)
+        if self._guess.event_share is None:
+            # With no cells to learn from, the event is whatever the music's templates cannot explain.
+            music = Factors(music.templates, music.activations + self._frames.mean(music.activations))
+            both = refine(self._V, _beside(music, event), recipe.together, fixed=recipe.music_templates + held)
+            return Model(both.model(slice(recipe.music_templates, None)), both.model(slice(recipe.music_templates)))
+        event = refine(self._event_cells, event, recipe.apart, fixed=held)
+        both, split = refine(self._V, _beside(event, music), recipe.together, fixed=held), event.templates.shape[-1]
+        return Model(both.model(slice(split)), both.model(slice(split, None)))
+
+    @cached_property
+    def _event_cells(self) -> Array:
+        share, inside = self._guess.event_share, 1 - self._guess.outside
+        return self._V * inside if share is None else _event_magnitudes(self._V, share, inside)
+
+    def _fit_music(self, templates: int, updates: int) -> Factors:
+        if (templates, updates) not in self._music:
+            cells = self._V - self._event_cells
+            self._music[templates, updates] = refine(cells, start(cells, templates, frames=self._frames), updates)
+        return self._music[templates, updates]
 
 
-def fit(clips: Clips, guess: Guess, recipe: Recipe, known: Array | None = None) -> Model:
-    """KL-NMF of the band magnitudes. `known` event templates (clips, BANDS, n) are held fixed."""
-    xp = namespace(clips.audio)
-    V = xp.sqrt(clips.band_power)
-    scale = xp.mean(V, axis=(-2, -1), keepdims=True) + TINY
-    V /= scale
-    held = 0 if known is None else known.shape[-1]
-    if guess.event_share is None:
-        event_cells, music_cells = V * (1 - guess.outside), V * guess.outside
-    else:
-        event_cells = V * soft_mask(guess.event_share, 1 - guess.event_share, exponent=0.5) * (1 - guess.outside)
-        music_cells = V - event_cells
-    event = start(event_cells, recipe.event_templates, fixed=known)
-    music = refine(music_cells, start(music_cells, recipe.music_templates), recipe.apart)
-    if guess.event_share is None:
-        # With no cells to learn from, the event is whatever the music's templates cannot explain.
-        music = Factors(music.templates, music.activations + xp.mean(music.activations, axis=-1, keepdims=True))
-        both = _beside(music, event)
-        both = refine(V, both, recipe.together, fixed=recipe.music_templates + held)
-        split = recipe.music_templates
-        return Model(both.model(slice(split, None)) * scale, both.model(slice(split)) * scale)
-    event = refine(event_cells, event, recipe.apart, fixed=held)
-    both, split = refine(V, _beside(event, music), recipe.together, fixed=held), event.templates.shape[-1]
-    return Model(both.model(slice(split)) * scale, both.model(slice(split, None)) * scale)
+@fused
+def _event_magnitudes(magnitudes: Array, share: Array, inside: Array) -> Array:
+    """`share` is of the power."""
+    xp = namespace(share)
+    event = xp.sqrt(share)
+    return magnitudes * (event / (event + xp.sqrt(1 - share))) * inside
 
 
 def _beside(first: Factors, second: Factors) -> Factors:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bgmsep.dsp import bands
 from bgmsep.dsp.arrays import Array, power, sum_channels
+from bgmsep.dsp.extent import FULL, Extent
 from bgmsep.dsp.stft import Stft
 from bgmsep.findings import Findings, Span
 from bgmsep.prior import Prior
@@ -20,11 +21,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Clips:
-    """A batch of equally long clips, at most 15 s each, on the device. Spectra are computed on first use."""
+    """A batch of clips, at most 15 s each, on the device. Spectra are computed on first use."""
 
-    audio: Array  # float32 (clips, channels, samples); each clip's peak is between 0.5 and 1
+    audio: Array  # float32 (clips, channels, samples), padded with zeros; each clip's peak is between 0.5 and 1
     sample_rate: int
+    lengths: Sequence[int]  # each clip's own samples
     events: Sequence[Sequence[Span] | None]  # per clip, in its own time; None where unknown
+    labels: Sequence[str | None]
+    # The same, on the device:
+    outside: Array  # (clips, frames): 1 where the whole frame is clear of the marked events
+    classes: Array  # (clips,): each label's place in the bank, or -1
+    samples: Extent = FULL
 
     def __len__(self) -> int:
         return self.audio.shape[0]
@@ -32,6 +39,10 @@ class Clips:
     @cached_property
     def stft(self) -> Stft:
         return Stft.for_rate(self.sample_rate)
+
+    @cached_property
+    def frames(self) -> Extent:
+        return self.samples.in_steps_of(self.stft.hop_samples, plus=1)
 
     @cached_property
     def spectrum(self) -> Array:
@@ -48,16 +59,6 @@ class Clips:
         """(clips, BANDS, frames)."""
         return bands.pool(self.cell_power)
 
-    @cached_property
-    def frame_times_s(self) -> np.ndarray:
-        return np.arange(self.stft.frame_count(self.audio.shape[-1])) * (self.stft.hop_samples / self.sample_rate)
-
-    def spans(self, frames: np.ndarray) -> tuple[Span, ...]:
-        """The stretches, in seconds, where a (frames,) flag is set."""
-        hop_s, end_s = self.stft.hop_samples / self.sample_rate, self.audio.shape[-1] / self.sample_rate
-        edges = (np.flatnonzero(np.diff(frames, prepend=False, append=False)) - 0.5) * hop_s
-        return tuple((start, end) for start, end in edges.clip(0, end_s).reshape(-1, 2).tolist())
-
 
 @dataclass(frozen=True)
 class Guide:
@@ -65,18 +66,41 @@ class Guide:
 
     prior: Prior | None  # None asks for the plain method
     bank: "Bank | None" = None
-    label: str | None = None
     reference: "Tracks | None" = None  # the one track that the user named
+
+    @cached_property
+    def template_bank(self) -> "Bank":
+        from bgmsep.bank import Bank
+
+        return self.bank or Bank.shared_starter()
+
+
+class Deferred(NamedTuple):
+    """Findings that are worked out once `arrays` have come back from the device, together with the music."""
+
+    arrays: tuple[Array, ...]
+    describe: Callable[..., Sequence[Findings]]  # takes them as NumPy arrays
+
+    def plus(self, other: "Deferred") -> "Deferred":
+        def describe(*arrays: np.ndarray) -> list[Findings]:
+            both = self.describe(*arrays[: len(self.arrays)]), other.describe(*arrays[len(self.arrays) :])
+            return [Findings.merge(pair) for pair in zip(*both, strict=True)]
+
+        return Deferred(self.arrays + other.arrays, describe)
 
 
 class Estimate(NamedTuple):
     music: Array  # shaped like `Clips.audio`; exactly zero where there is none
-    findings: Sequence[Findings]  # one for each clip
+    findings: Sequence[Findings] | Deferred  # one for each clip
+
+    @property
+    def deferred(self) -> Deferred:
+        findings = self.findings
+        return findings if isinstance(findings, Deferred) else Deferred((), lambda: findings)
 
     def plus(self, other: "Estimate") -> "Estimate":
         """The music that either found."""
-        findings = [Findings.merge(both) for both in zip(self.findings, other.findings, strict=True)]
-        return Estimate(self.music + other.music, findings)
+        return Estimate(self.music + other.music, self.deferred.plus(other.deferred))
 
 
 Method: TypeAlias = Callable[[Clips, Guide], Estimate]

@@ -1,26 +1,24 @@
 """Cancel the reference, or the bank's tracks, in each clip of a batch."""
 
-import numpy as np
-
-from bgmsep.dsp.arrays import namespace
+from bgmsep.dsp.arrays import Array, namespace
 from bgmsep.findings import Findings
-from bgmsep.methods.interface import Clips, Estimate, Guide
-from bgmsep.methods.masking import report
+from bgmsep.methods.interface import Clips, Deferred, Estimate, Guide
+from bgmsep.methods.reporting import no_music, report
 
 
 def has_tracks(guide: Guide) -> bool:
     return guide.reference is not None or bool(guide.bank and guide.bank.tracks)
 
 
-def cancel_tracks(clips: Clips, guide: Guide) -> tuple[Estimate, np.ndarray]:
+def cancel_tracks(clips: Clips, guide: Guide) -> tuple[Estimate, Array]:
     """The known music, and the frames (clips, frames) in which it plays."""
-    from bgmsep.tracks import remove_tracks
+    from bgmsep.tracks import locate, remove
 
     sources = [tracks for tracks in (guide.reference, guide.bank and guide.bank.music) if tracks]
-    removed = [
-        remove_tracks(clips.audio[i, ...], clips.spectrum[i, ...], clips.sample_rate, sources)
-        for i in range(len(clips))
-    ]
-    playing = np.stack([r.playing for r in removed])
-    findings = report("lms", clips, playing, [Findings(tracks=tuple(r.matches)) for r in removed])
-    return Estimate(namespace(clips.audio).stack([r.music for r in removed]), findings), playing
+    layers = locate(clips.audio, clips.samples, clips.lengths, clips.sample_rate, sources)
+    if not layers.count:
+        return no_music(clips), namespace(clips.audio).zeros_like(clips.outside > 0)
+    music, heard = remove(clips.spectrum, clips.frames, layers)
+    playing = namespace(heard).any(heard, axis=0)
+    matches = Deferred((heard,), lambda flags: [Findings(tracks=found) for found in layers.matches(flags)])
+    return Estimate(clips.samples.keep(music), report("lms", clips, playing, matches)), playing

@@ -2,10 +2,8 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from bgmsep.dsp.arrays import Array, clip, like, namespace, to_numpy
-from bgmsep.dsp.smoothing import moving_mean, widen
+from bgmsep.dsp.arrays import HUGE, Array, as_float, as_index, at_least, clip, namespace
+from bgmsep.dsp.extent import Extent
 from bgmsep.methods.interface import Clips, Guide
 
 _LIKELY, _SURE, _CERTAIN = -1.0, 3.5, 9.0  # logits
@@ -17,45 +15,40 @@ _AUDIBLE = 1e-5  # of the mean power
 
 
 class Guess(NamedTuple):
-    playing: np.ndarray  # (clips, frames) bool, on the host
+    playing: Array  # (clips, frames) bool
     event_share: Array | None  # (clips, BANDS, frames) from the prior; None without it
     outside: Array  # (clips, 1, frames): 1 in frames known, or without the prior assumed, to hold no event
 
+    def within(self, flags: Array) -> "Guess":
+        return self._replace(playing=self.playing & flags)
+
 
 def listen(clips: Clips, guide: Guide) -> Guess:
-    xp, outside = namespace(clips.audio), _outside_events(clips)
+    xp = namespace(clips.audio)
     energy = xp.sum(clips.band_power, axis=-2)
     if guide.prior is None:
-        return _guess_plainly(to_numpy(energy), outside, clips)
-    hearing = guide.prior.hear(clips.spectrum, clips.cell_power, clips.band_power)
-    logits = to_numpy(xp.where(energy > 0, clip(hearing.music_logits, -_CERTAIN, _CERTAIN), xp.full_like(energy, -2.0)))
-    playing = np.stack([_music_stretches(row) for row in logits])
-    return Guess(widen(playing, _MARGIN), hearing.event_share, like(outside[:, None].astype(np.float32), energy))
+        return _guess_plainly(energy, clips.outside, clips.frames)
+    hearing = guide.prior.hear(clips.spectrum, clips.cell_power, clips.band_power, clips.frames)
+    logits = xp.where(energy > 0, clip(hearing.music_logits, -_CERTAIN, _CERTAIN), xp.full_like(energy, -2.0))
+    playing = clips.frames.widen(_music_stretches(logits, clips.frames), _MARGIN)
+    return Guess(playing, hearing.event_share, clips.outside[:, None, :])
 
 
-def _music_stretches(logits: np.ndarray) -> np.ndarray:
+def _music_stretches(logits: Array, frames: Extent) -> Array:
     """Stretches where music is likely throughout, and sure for long enough: a hum or a chime is seldom both."""
-    likely = moving_mean(logits, _SECOND) > _LIKELY
-    stretch = np.cumsum(~likely)
-    evidence = np.bincount(stretch, (logits - _SURE).clip(0) * likely)
-    return likely & (evidence[stretch] > _EVIDENCE * min(1, len(logits) / 100))
+    xp = namespace(logits)
+    likely = frames.keep(frames.moving_mean(logits, _SECOND) > _LIKELY)
+    stretch = xp.cumulative_sum(as_float(~likely), axis=-1)
+    sureness = at_least(logits - _SURE, 0.0) * as_float(likely)
+    evidence = (as_float(stretch[:, :, None] == stretch[:, None, :]) @ sureness[:, :, None])[:, :, 0]
+    return likely & (evidence > _EVIDENCE * clip(frames.count(logits) / 100, 0.0, 1.0))
 
 
-def _outside_events(clips: Clips) -> np.ndarray:
-    """(clips, frames): whether the whole frame is clear of every marked event."""
-    times_s, reach_s = clips.frame_times_s, clips.stft.hop_samples / clips.sample_rate
-    outside = np.zeros((len(clips), len(times_s)), bool)
-    for row, events in zip(outside, clips.events, strict=True):
-        row[:] = events is not None
-        for start_s, end_s in events or ():
-            row &= (times_s < start_s - reach_s) | (times_s > end_s + reach_s)
-    return outside
-
-
-def _guess_plainly(energy: np.ndarray, outside: np.ndarray, clips: Clips) -> Guess:
+def _guess_plainly(energy: Array, outside: Array, frames: Extent) -> Guess:
     """The paper's assumption: music plays throughout, and alone outside the event."""
-    quiet = energy <= np.quantile(energy, _QUIETEST, axis=1, keepdims=True)
-    outside = np.where(outside.sum(1, keepdims=True) >= _SECOND, outside, quiet)
-    audible = (energy * outside).sum(1) / outside.sum(1) > _AUDIBLE * energy.mean(1)
-    playing = np.broadcast_to(audible[:, None], energy.shape)
-    return Guess(playing, None, like(outside[:, None].astype(np.float32), clips.audio))
+    xp = namespace(energy)
+    rising = xp.sort(xp.where(frames.own(energy), energy, xp.full_like(energy, HUGE)), axis=-1)
+    quiet = energy <= xp.take_along_axis(rising, as_index(_QUIETEST * (frames.count(energy) - 1)), axis=-1)
+    outside = xp.where(xp.sum(outside, axis=-1, keepdims=True) >= _SECOND, outside, as_float(frames.keep(quiet)))
+    audible = frames.mean(energy * outside) / frames.mean(outside) > _AUDIBLE * frames.mean(energy)
+    return Guess(audible & frames.own(energy), None, outside[:, None, :])

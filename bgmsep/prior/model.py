@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bgmsep.dsp.arrays import Array, like, namespace, sigmoid, transpose
+from bgmsep.dsp.arrays import Array, namespace, sigmoid, transpose
+from bgmsep.dsp.extent import FULL, Extent
+from bgmsep.dsp.transfers import Resident
 from bgmsep.errors import InputError
 from bgmsep.files import PathLike, atomic, digest
 from bgmsep.prior.features import describe
@@ -28,7 +30,7 @@ class Hearing(NamedTuple):
 class Prior:
     def __init__(self, weights: Mapping[str, np.ndarray], path: Path = SHIPPED) -> None:
         self.weights, self.path = weights, path
-        self._networks: dict[tuple[str, str], Network] = {}
+        self._resident = {name: Resident(weight) for name, weight in weights.items()}
 
     @staticmethod
     @cache
@@ -58,20 +60,19 @@ class Prior:
     def digest(self) -> str:
         return digest(self.path)
 
-    def hear(self, spectrum: Array, cell_power: Array, band_power: Array) -> Hearing:
+    def hear(self, spectrum: Array, cell_power: Array, band_power: Array, frames: Extent = FULL) -> Hearing:
         """Judge a spectrum (clips, channels, bins, frames), given its power summed over channels."""
-        xp, frames = namespace(spectrum), spectrum.shape[-1]
-        planes = describe(spectrum, cell_power, band_power)
-        if frames % 2:
-            planes = xp.concat([planes, planes[:, -1:, ...]], axis=1)
-        logits, presence = self._network_for(spectrum)(planes)
+        xp, size = namespace(spectrum), spectrum.shape[-1]
+        network = Network({name: weight.beside(spectrum) for name, weight in self._resident.items()}, xp)
+        planes = _paired(describe(spectrum, cell_power, band_power, frames), frames)
+        logits, presence = network(planes, frames.in_steps_of(2))
         presence = xp.reshape(xp.stack([presence, presence], axis=-1), (presence.shape[0], -1))
-        return Hearing(transpose(sigmoid(logits[:, :frames, :])), presence[:, :frames])
+        return Hearing(transpose(sigmoid(logits[:, :size, :])), presence[:, :size])
 
-    def _network_for(self, array: Array) -> Network:
-        """The network with its weights on the device of `array`, uploaded once."""
-        xp = namespace(array)
-        key = xp.__name__, str(array.device)
-        if key not in self._networks:
-            self._networks[key] = Network({name: like(w, array) for name, w in self.weights.items()}, xp)
-        return self._networks[key]
+
+def _paired(planes: Array, frames: Extent) -> Array:
+    """The network takes frames in twos, so an odd clip's last frame stands twice."""
+    xp = namespace(planes)
+    if planes.shape[1] % 2:
+        planes = xp.concat([planes, planes[:, -1:, ...]], axis=1)
+    return planes if frames is FULL else xp.where(frames.own(planes, 1), planes, xp.roll(planes, 1, axis=1))

@@ -8,8 +8,9 @@ every layer is one matrix product.
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from bgmsep.dsp.arrays import Array, Namespace, at_least
+from bgmsep.dsp.arrays import Array, Namespace, at_least, squared_norm
 from bgmsep.dsp.bands import BANDS
+from bgmsep.dsp.extent import FULL, Extent
 from bgmsep.prior.features import PLANES
 
 _PATCH = 4
@@ -56,42 +57,43 @@ class Network:
     weights: Mapping[str, Array]
     xp: Namespace
 
-    def __call__(self, planes: Array) -> tuple[Array, Array]:
+    def __call__(self, planes: Array, paired: Extent = FULL) -> tuple[Array, Array]:
         """Logits of each cell's event share (clips, frames, BANDS), and of music playing (clips, frames / 2).
 
-        `planes` is (clips, frames, BANDS, PLANES), with an even number of frames.
+        `planes` is (clips, frames, BANDS, PLANES), with an even number of frames; `paired` counts them in twos.
         """
         xp = self.xp
         clips, frames = planes.shape[:2]
-        pairs = frames // 2
+        pairs, single = frames // 2, paired.in_steps_of(0.5)
 
-        fine = self._convolve("stem", xp.reshape(planes, (clips, frames, _FINE_POSITIONS, -1)), _TIME)
+        fine = self._convolve(
+            "stem", xp.reshape(single.keep(planes, _TIME), (clips, frames, _FINE_POSITIONS, -1)), _TIME
+        )
         fine = fine + self._convolve("fine.down.out", self._relu(fine), _FREQUENCY)
 
         patches = xp.reshape(self._relu(fine), (clips, pairs, 2, _COARSE_POSITIONS, -1))
         coarse = self._dense("to_coarse", xp.concat([patches[:, :, 0, ...], patches[:, :, 1, ...]], axis=-1))
-        coarse = self._blocks("down", coarse, _DOWN_DILATIONS)
+        coarse = self._blocks("down", coarse, _DOWN_DILATIONS, paired)
 
         whole = self._dense("to_whole", xp.reshape(self._normalise(coarse), (clips, pairs, 1, -1)))
-        whole = self._normalise(self._blocks("whole", whole, _WHOLE_DILATIONS))
+        whole = self._normalise(self._blocks("whole", whole, _WHOLE_DILATIONS, paired))
 
         coarse = coarse + xp.reshape(self._dense("from_whole.out", whole), coarse.shape)
-        coarse = self._blocks("up", coarse + self._recall(coarse, whole), _UP_DILATIONS)
+        coarse = self._blocks("up", coarse + self._recall(coarse, whole, paired), _UP_DILATIONS, paired)
 
         patches = self._dense("from_coarse", self._normalise(coarse))
         half = patches.shape[-1] // 2
         fine = fine + xp.reshape(xp.stack([patches[..., :half], patches[..., half:]], axis=2), fine.shape)
         active = self._relu(fine)
-        last = self._convolve("fine.up", active, _TIME, context=self._context("fine.context", active))
+        last = self._in_context("fine.up", "fine.context", active, 1, single)
         logits = self._dense("mask", self._relu(last)) + self._dense("skip.mask", active)
         return xp.reshape(logits, (clips, frames, BANDS)), self._dense("presence", whole)[..., 0, 0]
 
-    def _blocks(self, stage: str, x: Array, dilations: tuple[int, ...]) -> Array:
+    def _blocks(self, stage: str, x: Array, dilations: tuple[int, ...], extent: Extent) -> Array:
         """Residual blocks: a dilated convolution over time plus the clip's mean, then one over frequency."""
         for block, dilation in enumerate(dilations):
-            name, normal = f"{stage}{block}", self._normalise(x)
-            context = self._context(f"{name}.context", normal)
-            hidden = self._relu(self._convolve(f"{name}.in", normal, _TIME, dilation, context))
+            name = f"{stage}{block}"
+            hidden = self._relu(self._in_context(f"{name}.in", f"{name}.context", self._normalise(x), dilation, extent))
             x = x + (
                 self._dense(f"{name}.out", hidden)
                 if stage == "whole"
@@ -99,19 +101,20 @@ class Network:
             )
         return x
 
-    def _recall(self, coarse: Array, whole: Array) -> Array:
+    def _recall(self, coarse: Array, whole: Array, extent: Extent) -> Array:
         """Attention over time: each frame reads the frames that sound alike, since music repeats."""
         xp = self.xp
         both = self._dense("similarity", whole)[:, :, 0, :]
         scores = both[..., :32] @ both[..., 32:].mT
-        attention = xp.exp(8 * xp.tanh(scores / 48))  # bounded, so no maximum need be subtracted
+        attention = extent.keep(xp.exp(8 * xp.tanh(scores / 48)))  # bounded, so no maximum need be subtracted
         attention = attention / xp.sum(attention, axis=-1, keepdims=True)
         values = self._relu(self._dense("recall.in", self._normalise(coarse)))
         recalled = attention @ xp.reshape(values, (*values.shape[:2], -1))
         return self._dense("recall.out", xp.reshape(recalled, values.shape))
 
-    def _context(self, name: str, x: Array) -> Array:
-        return self._dense(name, self.xp.mean(x, axis=_TIME, keepdims=True))
+    def _in_context(self, name: str, context: str, x: Array, dilation: int, extent: Extent) -> Array:
+        """A convolution over time, plus what the layer `context` makes of the clip's mean."""
+        return self._convolve(name, extent.keep(x, _TIME), _TIME, dilation, self._dense(context, extent.mean(x, _TIME)))
 
     def _dense(self, name: str, x: Array) -> Array:
         out = self._product(x, self.weights[name])
@@ -137,7 +140,7 @@ class Network:
         return here
 
     def _normalise(self, x: Array) -> Array:
-        return x * (self.xp.linalg.vecdot(x, x)[..., None] / x.shape[-1] + 1e-3) ** -0.5
+        return x * (squared_norm(x)[..., None] / x.shape[-1] + 1e-3) ** -0.5
 
     def _relu(self, x: Array) -> Array:
         return at_least(x, 0.0)

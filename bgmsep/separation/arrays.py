@@ -1,11 +1,12 @@
 """Separate audio that is already in memory."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from bgmsep.devices import rewrap, unwrap
+from bgmsep.devices import as_kind_of
 from bgmsep.dsp.arrays import Array, namespace
 from bgmsep.dsp.layout import as_channels
 from bgmsep.errors import InputError
@@ -90,21 +91,26 @@ def separate_many(
         )
     if any(isinstance(clip, str | os.PathLike) for clip in originals):
         raise InputError("this takes samples, not a path; call bgmsep.clean_file for a file")
-    arrays = [unwrap(clip) for clip in originals]
-    audios = [as_channels(array) for array in arrays]
-    recordings = [Recording(sample_rate, spans) for spans in boundaries]
-    pieces: dict[int, list[tuple[Array, Array]]] = {id(recording): [] for recording in recordings}
+    arrays = [separator.device.admit(clip) for clip in originals]
+    recordings = [Recording(sample_rate, spans, name) for spans, name in zip(boundaries, labels, strict=True)]
+    with separator.device.near(arrays[0] if arrays else None):
+        return [
+            Separation(*(as_kind_of(original, stem) for stem in stems), separator.findings(recording))
+            for original, stems, recording in zip(
+                originals, _stems(separator, arrays, recordings), recordings, strict=True
+            )
+        ]
+
+
+def _stems(separator: Separator, arrays: list[Array], recordings: list[Recording]) -> Iterator[list[Array]]:
+    """Each array's foreground and music, in its own shape."""
+    audios, blocks = [as_channels(array) for array in arrays], defaultdict(list)
     for recording, audio in zip(recordings, audios, strict=True):
         recording.check_events(audio.shape[-1] / recording.sample_rate)
-    for name in dict.fromkeys(labels):
-        chosen = [(r, audio) for r, audio, given in zip(recordings, audios, labels, strict=True) if given == name]
-        work = ((r, chunk) for r, audio in chosen for chunk in cut([audio], r.sample_rate))
-        for recording, foreground, music in separator.run(work, name):
-            pieces[id(recording)].append((foreground, music))
-
-    results = []
-    for original, array, audio, recording in zip(originals, arrays, audios, recordings, strict=True):
-        stems = zip(*pieces.pop(id(recording)) or [(audio, audio)], strict=True)
-        foreground, music = (rewrap(namespace(audio).reshape(join(stem), array.shape), original) for stem in stems)
-        results.append(Separation(foreground, music, separator.findings(recording)))
-    return results
+    # Like goes with like, so that a GPU's batches need little padding.
+    alike = sorted(zip(recordings, audios, strict=True), key=lambda pair: (str(pair[1].dtype), pair[1].shape))
+    for recording, *stems in separator.run((r, chunk) for r, audio in alike for chunk in cut([audio], r.sample_rate)):
+        blocks[id(recording)].append(stems)
+    for array, audio, recording in zip(arrays, audios, recordings, strict=True):
+        stems = list(zip(*blocks.pop(id(recording), [(audio, audio)]), strict=True))
+        yield [namespace(audio).reshape(join(stem), array.shape) for stem in stems]

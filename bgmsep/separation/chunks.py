@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bgmsep.dsp.arrays import Array, like, namespace
+from bgmsep.dsp.arrays import Array, namespace
+from bgmsep.dsp.transfers import constant
 
 CHUNK_S = 10.0  # what the prior was trained on
 OVERLAP_S = 1.0
@@ -49,8 +50,12 @@ class Crossfader:
         """The audio and the music that are now final. `music` is written to."""
         if self._tail is not None:
             shared = self._tail.shape[-1]
-            fall = like(np.cos(np.linspace(0, np.pi / 2, shared, dtype=np.float32)) ** 2, music)
-            music[:, :shared] += (self._tail - music[:, :shared]) * fall
+            music[:, :shared] += (self._tail - music[:, :shared]) * _fall(music, shared)
         final = music.shape[-1] - chunk.overlap
         self._tail = music[:, final:] if chunk.overlap else None
         return chunk.audio[:, :final], music[:, :final]
+
+
+@constant
+def _fall(samples: int) -> np.ndarray:
+    return np.cos(np.linspace(0, np.pi / 2, samples, dtype=np.float32)) ** 2

@@ -168,10 +168,10 @@ def _separate(
     """Fill the spools with the foreground and, if wanted, the music. Also gives the duration."""
     samples, total_s, bypass = 0, min(job.end_s or np.inf, sound.duration_s) - job.start_s, job.has_music is False
     try:
-        recording = Recording(sound.sample_rate, job.events, job.start_s)
+        recording = Recording(sound.sample_rate, job.events, job.label, job.start_s)
         recording.check_events(sound.duration_s)
         blocks = sound.blocks(job.start_s, job.end_s)
-        for foreground, music in separator.stream(blocks, recording, job.label, bypass=bypass):
+        for foreground, music in separator.stream(blocks, recording, bypass=bypass):
             spools[0].append(foreground, changed=bool(music.any()))
             for spool in spools[1:]:
                 spool.append(music, changed=True)

@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass
 
-from bgmsep.devices import unwrap
 from bgmsep.dsp.arrays import Array
 from bgmsep.dsp.layout import as_channels
 from bgmsep.errors import InputError
@@ -11,7 +10,7 @@ from bgmsep.files import PathLike
 from bgmsep.findings import Span
 from bgmsep.methods import Clips, Estimate, Guide
 from bgmsep.methods.listening import listen
-from bgmsep.methods.masking import no_music, report
+from bgmsep.methods.reporting import no_music, report
 from bgmsep.separation.pipeline import Separator
 from bgmsep.separation.recording import Recording
 
@@ -34,6 +33,16 @@ def detect(
     audio: Array | PathLike, sample_rate: int | None = None, *, track: int | None = None, device: str = "auto"
 ) -> Detection:
     """Find the music in a file, or in an array at `sample_rate`. This is the decision that cleaning makes."""
+    return detect_with(listener(device), audio, sample_rate, track=track)
+
+
+def listener(device: str) -> Separator:
+    return Separator(_only_listen, device=device)
+
+
+def detect_with(
+    separator: Separator, audio: Array | PathLike, sample_rate: int | None = None, *, track: int | None = None
+) -> Detection:
     if isinstance(audio, str | os.PathLike):
         from bgmsep.media import Sound
 
@@ -42,9 +51,9 @@ def detect(
     elif sample_rate is None:
         raise InputError("an array needs its sample rate; call detect(audio, sample_rate)")
     else:
-        blocks = iter([as_channels(unwrap(audio))])
+        blocks = iter([as_channels(separator.device.admit(audio))])
     recording = Recording(sample_rate)
-    samples = sum(block.shape[-1] for block, _ in Separator(_only_listen, device=device).stream(blocks, recording))
+    samples = sum(block.shape[-1] for block, _ in separator.stream(blocks, recording))
     return Detection(samples / sample_rate, recording.findings().music_spans)
 
 

@@ -6,10 +6,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bgmsep.dsp.arrays import Array, namespace
+from bgmsep.dsp.arrays import Array
+from bgmsep.dsp.transfers import to_numpy
 from bgmsep.errors import InputError
 from bgmsep.findings import Findings, Span
 from bgmsep.separation.chunks import Chunk, Crossfader
+from bgmsep.separation.engine import Result
+from bgmsep.separation.packing import Order
 
 RATES = range(4_000, 384_001)
 
@@ -20,6 +23,7 @@ class Recording:
 
     sample_rate: int
     events: Sequence[Span] | None = None
+    label: str | None = None
     start_s: float = 0.0  # where the first sample lies on the timeline of `events`
     _fader: Crossfader = field(default_factory=Crossfader)
     _parts: list[Findings] = field(default_factory=list)
@@ -39,17 +43,23 @@ class Recording:
     def time_of(self, sample: int) -> float:
         return self.start_s + sample / self.sample_rate
 
-    def events_in(self, chunk: Chunk) -> list[Span] | None:
+    def order_for(self, chunk: Chunk) -> Order:
         start_s = self.time_of(chunk.start)
-        return None if self.events is None else [(on - start_s, off - start_s) for on, off in self.events]
+        events = None if self.events is None else [(on - start_s, off - start_s) for on, off in self.events]
+        return Order(chunk.audio, self.sample_rate, events, None if self.label is None else str(self.label))
 
-    def accept(self, chunk: Chunk, music: Array, findings: Findings) -> tuple[Array, Array]:
+    def accept(self, chunk: Chunk, result: Result) -> tuple[Array, Array]:
         """Take the next chunk's result, and give the audio and music that are final."""
-        self._parts.append(findings.shifted(self.time_of(chunk.start)))
-        audio, music = self._fader.push(chunk, music)
-        self._energy += _energy(audio)
-        self._music_energy += _energy(music)
-        return audio, music
+        if not result.is_finite:
+            sample, channel = np.argwhere(~np.isfinite(to_numpy(chunk.audio)).T)[0]
+            at = chunk.start + int(sample)
+            raise InputError(
+                f"sample {at} ({self.time_of(at):.3f} s) of channel {channel + 1} is NaN or infinite; repair the audio"
+            )
+        self._parts.append(result.findings.shifted(self.time_of(chunk.start)))
+        self._energy += result.energy
+        self._music_energy += result.music_energy
+        return self._fader.push(chunk, result.music)
 
     def findings(self) -> Findings:
         share = self._music_energy / self._energy if 0 < self._energy < math.inf else 0.0
@@ -75,8 +85,3 @@ def _checked_events(events: Sequence[Span] | None) -> list[Span] | None:
                 f"the event {start:g}:{end:g} is empty or negative; give its start, then its end, in seconds"
             )
     return spans or None
-
-
-def _energy(audio: Array) -> float:
-    with np.errstate(over="ignore"):
-        return float(namespace(audio).sum(namespace(audio).vecdot(audio, audio)))

@@ -1,5 +1,6 @@
 """Find a known track in a clip, align it to the sample, and cancel it."""
 
-from bgmsep.tracks.removal import remove_tracks
+from bgmsep.tracks.locating import locate
+from bgmsep.tracks.removal import remove
 
-__all__ = ["remove_tracks"]
+__all__ = ["locate", "remove"]

@@ -1,11 +1,13 @@
 """Decide which parts of which known tracks play where in a clip."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from bgmsep.bank.tracks import Tracks
-from bgmsep.dsp.smoothing import bridge, moving_mean
+from bgmsep.bank.tracks import Candidate, Tracks
+from bgmsep.dsp.extent import FULL
+from bgmsep.dsp.smoothing import moving_mean
 from bgmsep.tracks.alignment import Aligner, Alignment
 
 _SHARP = 9.0  # unrelated recordings reach about 5
@@ -16,10 +18,15 @@ _FEWEST_FRAMES = 3
 _MOST_PIECES, _MOST_RESCANS = 6, 3
 
 
-def choose_pieces(sketch: np.ndarray, sources: Sequence[Tracks]) -> list[tuple[Alignment, np.ndarray]]:
-    """The alignments that between them explain a clip's sketch, each with the frames where it may play."""
+class Piece(NamedTuple):
+    found: Alignment
+    frames: np.ndarray  # flags for where it may play
+
+
+def choose_pieces(sketch: np.ndarray, leads: Sequence[tuple[Tracks, list[Candidate]]]) -> list[Piece]:
+    """The alignments that between them explain a clip's sketch, given each set of tracks with its candidates."""
     aligner = Aligner(sketch)
-    verified = [found for tracks in sources for found in _verify(aligner, tracks, sketch)]
+    verified = [found for tracks, candidates in leads for found in _verify(aligner, tracks, candidates)]
     chosen = _cover([], verified)
     if not chosen:
         return []
@@ -35,13 +42,12 @@ def choose_pieces(sketch: np.ndarray, sources: Sequence[Tracks]) -> list[tuple[A
     curves = np.stack([_curve(found) for found in chosen])
     # A piece may be wherever it agrees at all, unless another is clearly better.
     faint = np.stack([moving_mean(found.agreement, 10) for found in chosen]) > _CHANCE / 2
-    owned = (curves > curves.max(0) - _CHANCE) & bridge(faint | (curves > _WEAK), 24)
-    return [(aligner.polish(found, own), own) for found, own in zip(chosen, owned, strict=True) if own.any()]
+    owned = (curves > curves.max(0) - _CHANCE) & FULL.bridge(faint | (curves > _WEAK), 24)
+    return [Piece(aligner.polish(found, own), own) for found, own in zip(chosen, owned, strict=True) if own.any()]
 
 
-def _verify(aligner: Aligner, tracks: Tracks, sketch: np.ndarray) -> list[Alignment]:
+def _verify(aligner: Aligner, tracks: Tracks, candidates: list[Candidate]) -> list[Alignment]:
     """The fingerprint's candidates that the waveform confirms."""
-    candidates = tracks.find(sketch)
     checked = [aligner.check(tracks, c) for c in candidates if c.votes >= candidates[0].votes / 12]
     if tracks.is_named and not any(found.sharpness > _SHARP for found in checked):
         checked = [aligner.scan(tracks, tracks.tracks[0])]

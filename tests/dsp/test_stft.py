@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from bgmsep import InputError, Stft
 from bgmsep.dsp import bands
-from bgmsep.dsp.arrays import to_numpy
 from bgmsep.dsp.convolution import convolve
 from bgmsep.dsp.masks import soft_mask
+from bgmsep.dsp.transfers import to_numpy
 
 
 @pytest.mark.parametrize("overlap", [2, 4])

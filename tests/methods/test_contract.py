@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import bgmsep
-from bgmsep import scene, separate, separate_many
-from bgmsep.dsp.arrays import to_numpy
+from bgmsep import scene, separate
+from bgmsep.dsp.transfers import to_numpy
 from bgmsep.methods import method_names
 from tests.helpers import RATE, improvement
 
@@ -83,15 +83,6 @@ def test_channels_keep_their_order_and_nothing_cancels(method, event, mixture, g
 def test_a_wide_event_under_centred_music_survives(method, music):
     event = np.stack([scene.event(seed=1), scene.event(seed=2)])
     assert bgmsep.sdr(separate(event + music, RATE, method).foreground, event) > 6
-
-
-def test_many_clips_equal_each_alone_even_when_batched(method, mixture, event, monkeypatch):
-    clips = [mixture, mixture[:100_001], event, mixture[::-1] * 1e-3, np.tile(mixture, 2), mixture[:0]]
-    alone = [separate(clip, RATE, method) for clip in clips]
-    monkeypatch.setattr("bgmsep.separation.pipeline.Separator._batches", lambda self, work: [list(work)])  # as on a GPU
-    for got, expected, clip in zip(separate_many(clips, RATE, method), alone, clips, strict=True):
-        np.testing.assert_allclose(got.foreground, expected.foreground, atol=1e-3 * np.abs(clip).max(initial=0))
-        assert got.findings.music_spans == expected.findings.music_spans
 
 
 def test_a_long_recording_follows_its_music(method):

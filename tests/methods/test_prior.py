@@ -3,11 +3,13 @@ import pytest
 import soundfile
 
 from bgmsep import InputError, scene
-from bgmsep.methods import Clips
+from bgmsep.devices import CPU
+from bgmsep.methods import Guide
 from bgmsep.methods.masking import mask_music
 from bgmsep.prior.model import SHIPPED, Prior
 from bgmsep.prior.network import Network
 from bgmsep.prior.training import singing, sounds
+from bgmsep.separation.packing import Order, pack
 from tests.helpers import RATE, run
 
 NO_TORCH = "needs the train extra"
@@ -50,7 +52,7 @@ def test_the_train_command_learns_usable_weights(tmp_path, mixture, event):
     arguments = "train --events events=2 --music music --speech events --steps 60 -o prior.npz"
     assert run(*arguments.split(), cwd=tmp_path).returncode == 0
     # So short a run is not yet sure enough that music plays for `separate` to act, so apply its mask directly.
-    clips = Clips(mixture[None, None], RATE, [None])
+    clips = pack([Order(mixture[None], RATE)], Guide(None), CPU).clips
     hearing = Prior.load(tmp_path / "prior.npz").hear(clips.spectrum, clips.cell_power, clips.band_power)
     kept = mixture - mask_music(clips, hearing.event_share, np.ones(1, bool))[0, 0]
     assert np.mean((kept - event) ** 2) < 0.5 * np.mean((mixture - event) ** 2)

@@ -102,7 +102,7 @@ def test_cupy_without_a_driver(mixture, tmp_path, monkeypatch, request):
     request.addfinalizer(devices.gpu_problem.cache_clear)
     request.addfinalizer(lambda: sys.modules.pop("cupy", None))
     devices.gpu_problem.cache_clear()
-    assert devices.choose_device("auto") == "cpu"
+    assert devices.choose_device("auto") is devices.CPU
     with pytest.raises(DeviceError, match=r"InsufficientDriver.*nvidia-smi"):
         separate(mixture, RATE, device="cuda")
 

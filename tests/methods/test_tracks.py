@@ -5,7 +5,7 @@ from scipy import signal
 
 import bgmsep
 from bgmsep import Bank, scene, separate
-from bgmsep.dsp.arrays import to_numpy
+from bgmsep.dsp.transfers import to_numpy
 from tests.helpers import RATE, improvement
 
 LENGTH = 10 * RATE

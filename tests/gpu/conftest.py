@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+import soundfile
+
+from bgmsep import Bank, scene
+from bgmsep.devices import choose_device, gpu_problem
+from tests.gpu.pretend import Pretend
+from tests.helpers import RATE
+
+
+@pytest.fixture(params=["pretend", "cuda"])
+def device(request):
+    if request.param == "cuda" and (problem := gpu_problem()):
+        pytest.skip(f"needs a GPU: {problem}")
+    return Pretend() if request.param == "pretend" else choose_device("cuda")
+
+
+@pytest.fixture(scope="session")
+def song():
+    return np.stack([scene.music(20, seed=5), 0.5 * scene.music(20, seed=5) + scene.music(20, seed=8)])
+
+
+@pytest.fixture(scope="session")
+def bank(song, tmp_path_factory):
+    """The starter templates, and one stereo track."""
+    path, bank = tmp_path_factory.mktemp("tracks") / "song.flac", Bank.starter()
+    soundfile.write(path, song.T, RATE)
+    bank.add(music=path)
+    return bank

@@ -1,0 +1,80 @@
+"""Folder jobs on a GPU: workers decode and encode, and one process separates for them all."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pytest
+import soundfile
+
+import bgmsep
+from bgmsep.batch import detecting, running
+from bgmsep.batch.manifest import Manifest
+from bgmsep.batch.sharing import _Server, shared_engine
+from bgmsep.batch.task import Settings
+from bgmsep.methods import Estimate
+from bgmsep.separation.cleaning import Job
+from bgmsep.separation.packing import Order
+from bgmsep.separation.pipeline import Separator
+from tests.gpu.pretend import Pretend
+from tests.helpers import RATE
+
+
+@pytest.fixture
+def files(tmp_path, mixture, event):
+    sounds = {"long": np.tile(mixture, 2), "plain": event[:90_000], "bad": np.append(mixture[:999], np.nan)}
+    for name, sound in sounds.items():
+        soundfile.write(tmp_path / f"{name}.wav", sound, RATE, "FLOAT")
+    return [tmp_path / f"{name}.wav" for name in sounds]
+
+
+def test_a_folder_cleaned_through_the_server_equals_each_file_alone(files, tmp_path, monkeypatch):
+    monkeypatch.setattr(running, "CPU", None)  # so that any device counts as a GPU
+    jobs = [Job(file, tmp_path / "out" / file.name) for file in files]
+    with Manifest.held(tmp_path / "out") as manifest:
+        results = dict(running.Batch(jobs, manifest, Settings(), plot=False, overwrite=False).run(jobs=2))
+    assert "sample 999" in str(results[jobs[2]])
+    for job in jobs[:2]:
+        alone = bgmsep.clean_file(job.source, device="cpu")
+        assert results[job].findings.music_spans == alone.findings.music_spans
+        np.testing.assert_allclose(soundfile.read(job.output)[0], soundfile.read(alone.output)[0], atol=1e-3)
+
+
+def test_detection_through_the_server(files, monkeypatch):
+    monkeypatch.setattr(detecting, "CPU", None)
+    found = dict(detecting.detect_each(files[:2], track=None, device="auto", jobs=2))
+    assert [found[file].has_music for file in files[:2]] == [True, False]
+
+
+def test_chunks_that_arrive_meanwhile_share_the_next_batch(rng):
+    sizes, busy, free = [], threading.Event(), threading.Event()
+
+    def halve(clips, guide):
+        sizes.append(len(clips))
+        busy.set()
+        free.wait()
+        return Estimate(clips.audio / 2, [bgmsep.Findings()] * len(clips))
+
+    server = _Server(partial(Separator, halve, device=Pretend()))
+    orders = [Order(rng.random((1 + n % 2, 500 + n), np.float32), RATE) for n in range(6)]
+    with ThreadPoolExecutor(6) as workers:
+        answers = [workers.submit(server.separate, orders[:1])]
+        busy.wait()
+        answers += [workers.submit(server.separate, [order]) for order in orders[1:]]
+        while server._waiting.qsize() < 5:
+            free.wait(0.01)
+        free.set()
+    assert sizes == [1, 2, 3]  # the first; then mono, and stereo
+    for order, answer in zip(orders, answers, strict=True):
+        np.testing.assert_array_equal(answer.result()[0].music, order.audio / 2)
+
+
+def die(clips, guide):
+    os._exit(1)
+
+
+def test_a_server_that_dies_is_reported():
+    with shared_engine(partial(Separator, die), wanted=True) as engine, pytest.raises(bgmsep.DeviceError, match="died"):
+        list(engine([Order(np.ones((1, 9), np.float32), RATE)]))
