@@ -1,22 +1,36 @@
 """Non-negative matrix factorisation, V ≈ WH, by multiplicative updates.
 
-The updates are the majorisation-minimisation rules of Févotte and Idier (2011), under which the
-β-divergence never rises.
+The plain updates are the majorisation-minimisation rules of Févotte and Idier (2011), under which the
+β-divergence never rises. `nmf` adds Nesterov's momentum to their logarithm, and so needs far fewer.
 """
 
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from bgmsep.dsp.arrays import TINY, Array, as_float, at_least, count_up, namespace, transpose
+from bgmsep.dsp.arrays import TINY, Array, as_float, at_least, clip, count_up, fused, namespace, transpose
 from bgmsep.dsp.extent import FULL, Extent
 from bgmsep.dsp.transfers import constant
 from bgmsep.errors import InputError
 
 Divergence = Literal["euclidean", "kl", "itakura-saito"]
+Pulls = Callable[[Array], tuple[Array, ...]]
 
-_FLOOR = 1e-9  # of the mean of V; also keeps entries from sinking into slow subnormal numbers
+_FLOOR = 1e-9  # of the mean of V
+_LEAST = _FLOOR**1.5  # keeps entries from sinking into slow subnormal numbers
+_FASTEST = 4.0  # the most that momentum may multiply or divide an entry by at once
 _CHECK_EVERY = 10  # reading the loss waits for the GPU
+
+
+class Pace(NamedTuple):
+    exponent: float  # of each update; with this momentum, over 1.37 would diverge
+    momentum: float = 0.0
+    repeats: int = 1  # of each side's update, where the costly products can be kept
+
+
+_PLAIN = {"euclidean": Pace(1), "kl": Pace(1), "itakura-saito": Pace(0.5)}
+_FAST = {"euclidean": Pace(1.25, 0.85, 2), "kl": Pace(1.25, 0.85), "itakura-saito": Pace(0.8, 0.8)}
 
 
 class Factors(NamedTuple):
@@ -43,13 +57,15 @@ def nmf(
 
     The result has the `fixed` templates (..., bins, n) first, unchanged, then `components` fitted
     ones, each summing to 1. `sparsity` weighs an L1 penalty on the activations, for a spectrogram
-    scaled to a mean of 1. With a `tolerance`, fitting stops once ten updates lower every clip's
+    scaled to a mean of 1. With a `tolerance`, fitting stops once ten updates change every clip's
     loss by less than that share.
     """
     xp = namespace(spectrogram)
     if spectrogram.ndim < 2 or 0 in spectrogram.shape or xp.isdtype(spectrogram.dtype, "complex floating"):
         raise InputError("NMF needs real values shaped (..., bins, frames); pass abs(spectrum)")
-    if not all(bool(xp.all(xp.isfinite(a) & (a >= 0))) for a in (spectrogram, fixed) if a is not None):
+    if not all(
+        bool((xp.min(a) >= 0) & xp.isfinite(xp.max(a))) for a in (spectrogram, fixed) if a is not None and a.size
+    ):
         raise InputError("NMF needs finite, non-negative values; pass magnitudes or power, not decibels")
     if divergence not in ("euclidean", "kl", "itakura-saito"):
         raise InputError(f"no divergence is called {divergence!r}; use euclidean, kl or itakura-saito")
@@ -63,13 +79,12 @@ def nmf(
     V /= scale
     held = 0 if fixed is None else fixed.shape[-1]
     factors, loss = start(V, components, fixed=fixed, seed=seed), None
-    step = _CHECK_EVERY if tolerance else max(iterations, 1)
-    for done in range(0, iterations, step):
-        updates = min(step, iterations - done)
-        factors = refine(V, factors, updates, fixed=held, divergence=divergence, sparsity=sparsity)
-        if tolerance:
+    steps = updates(V, factors, held, divergence, sparsity, _FAST[divergence])
+    for done in range(1, iterations + 1):
+        factors = next(steps)
+        if tolerance and done % _CHECK_EVERY == 0:
             previous, loss = loss, beta_divergence(V, factors.model(), divergence)
-            if previous is not None and bool(xp.all(previous - loss <= tolerance * previous)):
+            if previous is not None and bool(xp.all(xp.abs(previous - loss) <= tolerance * previous)):
                 break
     W, H = _normalise(*factors, held)
     return Factors(W, H * scale)
@@ -94,37 +109,77 @@ def _jitter(frames: int, components: int, *seed: int) -> np.ndarray:
     return np.random.default_rng(seed).uniform(0.5, 1.5, (frames, components)).astype(np.float32)
 
 
-def refine(
-    V: Array, factors: Factors, iterations: int, *, fixed: int = 0, divergence: Divergence = "kl", sparsity: float = 0.0
-) -> Factors:
-    """Update the activations, then all but the first `fixed` templates. V should have a mean near 1."""
-    xp, (W, H) = namespace(V), factors
+def refine(V: Array, factors: Factors, iterations: int, *, fixed: int = 0, divergence: Divergence = "kl") -> Factors:
+    """Plain updates, under which the loss never rises. V should have a mean near 1."""
+    steps = updates(V, factors, fixed, divergence, 0.0, _PLAIN[divergence])
     for _ in range(iterations):
-        H = _update(V, W, H, slice(None), divergence, sparsity)
+        factors = next(steps)
+    return factors
+
+
+def updates(
+    V: Array, factors: Factors, fixed: int, divergence: Divergence, sparsity: float, pace: Pace
+) -> Iterator[Factors]:
+    """Update the activations, then all but the first `fixed` templates, for ever."""
+    (W, H), last_H, last_W = factors, None, None
+    while True:
+        H, last_H = _update(_pulls(V, W, slice(None), divergence), H, 0, last_H, sparsity, pace)
         if fixed < W.shape[-1]:
             # Vᵀ ≈ HᵀWᵀ, so the same rule serves the templates.
-            free = transpose(_update(transpose(V), transpose(H), transpose(W), slice(fixed, None), divergence, 0.0))
-            W = xp.concat([W[..., :fixed], free], axis=-1) if fixed else free
+            pulls = _pulls(transpose(V), transpose(H), slice(fixed, None), divergence)
+            Wt, last_W = _update(pulls, transpose(W), fixed, last_W, 0.0, pace)
+            W = transpose(Wt)
             if sparsity:  # or the templates would grow to dodge the penalty
                 W, H = _normalise(W, H, fixed)
-    return Factors(W, H)
+        yield Factors(W, H)
 
 
-def _update(V: Array, W: Array, H: Array, rows: slice, divergence: Divergence, sparsity: float) -> Array:
-    """H ← H · [Wᵀ(V · (WH)^(β-2)) / (Wᵀ(WH)^(β-1) + sparsity)]^γ, for some rows of H."""
-    xp, Wt = namespace(V), transpose(W[..., rows])
+def _update(pulls: Pulls, H: Array, fixed: int, last: Array | None, sparsity: float, pace: Pace) -> tuple[Array, Array]:
+    """H with all but its first `fixed` rows updated, and the factor by which they changed."""
+
+    def with_free(rows: Array) -> Array:
+        return namespace(H).concat([H[..., :fixed, :], rows], axis=-2) if fixed else rows
+
+    free = H[..., fixed:, :]
+    for _ in range(pace.repeats):
+        if last is None or not pace.momentum:
+            last = _change(*pulls(with_free(free)), sparsity, pace.exponent)
+        else:  # look from where the last change, repeated, would lead
+            ahead = last**pace.momentum
+            last = ahead * _change(*pulls(with_free(free * ahead)), sparsity, pace.exponent)
+        last = clip(last, 1 / _FASTEST, _FASTEST) if pace.momentum else last
+        free = _scaled(free, last)
+    return with_free(free), last
+
+
+def _pulls(V: Array, W: Array, rows: slice, divergence: Divergence) -> Pulls:
+    """For an H: Wᵀ(V · (WH)^(β-2)), which pulls these rows of it up, and Wᵀ(WH)^(β-1), which pulls them down."""
+    Wt = transpose(W[..., rows])
     if divergence == "euclidean":
-        rise, fall = Wt @ V, (Wt @ W) @ H
-    else:
-        model = _product_like(V, W, H)
-        model += _FLOOR
-        if divergence == "kl":
-            rise, fall = Wt @ (V / model), xp.sum(Wt, axis=-1, keepdims=True)
-        else:
-            inverse = 1 / model
-            rise, fall = Wt @ (at_least(V, _FLOOR) * inverse * inverse), Wt @ inverse
-    step = rise / (fall + (sparsity + TINY))
-    return at_least(H[..., rows, :] * (xp.sqrt(step) if divergence == "itakura-saito" else step), _FLOOR**1.5)
+        rise, gram = Wt @ V, Wt @ W
+        return lambda H: (rise, gram @ H)
+    if divergence == "kl":
+        return lambda H: (Wt @ (V / _product_like(V, W + _LEAST, H)), namespace(V).sum(Wt, axis=-1, keepdims=True))
+    return lambda H: tuple(Wt @ cells for cells in _itakura_saito_cells(V, _product_like(V, W, H)))
+
+
+@fused
+def _itakura_saito_cells(V: Array, model: Array) -> tuple[Array, Array]:
+    inverse = 1 / (model + _FLOOR)
+    weighted = V + _FLOOR
+    weighted *= inverse
+    weighted *= inverse
+    return weighted, inverse
+
+
+def _change(rise: Array, fall: Array, sparsity: float, exponent: float) -> Array:
+    ratio = rise / (fall + (sparsity + TINY))
+    return ratio if exponent == 1 else ratio**exponent
+
+
+@fused
+def _scaled(values: Array, factor: Array) -> Array:
+    return at_least(values * factor, _LEAST)
 
 
 def _product_like(V: Array, W: Array, H: Array) -> Array:

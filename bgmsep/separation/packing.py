@@ -62,10 +62,9 @@ def pack(orders: Sequence[Order], guide: Guide, device: Device) -> Packed:
     # A power of two loses nothing, and keeps very quiet and very loud audio inside float32's range.
     scales = 2 ** xp.ceil(xp.log2(clip(peaks, 1e-36, 1e36)))
     audio /= scales
-    clips = Clips(
-        as_float(audio), first.sample_rate, lengths, [order.events for order in orders], [order.label for order in orders],
-        outside=marks[:, 2:], classes=marks[:, 1], samples=FULL if is_even else Extent(marks[:, 0]),
-    )  # fmt: skip
+    events, labels = [order.events for order in orders], [order.label for order in orders]
+    samples = FULL if is_even else Extent(marks[:, 0])
+    clips = Clips(as_float(audio), first.sample_rate, lengths, events, labels, marks[:, 2:], marks[:, 1], samples)
     return Packed(clips, scales, is_finite)
 
 

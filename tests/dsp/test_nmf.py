@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.decomposition import non_negative_factorization
 
 from bgmsep import InputError, nmf
-from bgmsep.dsp.factorisation import Factors, beta_divergence, refine
+from bgmsep.dsp.factorisation import Factors, beta_divergence, refine, start
 from bgmsep.dsp.transfers import to_numpy
 
 BETAS = {"euclidean": 2, "kl": 1, "itakura-saito": 0}
@@ -33,6 +33,18 @@ def test_the_loss_never_rises_and_fixed_templates_stay(seed, divergence, fixed):
         factors = refine(V, factors, 1, fixed=fixed, divergence=divergence)
     assert (np.diff(losses) <= 1e-5 * losses[0]).all()
     np.testing.assert_array_equal(factors.templates[:, :fixed], W[:, :fixed])
+
+
+@given(seed=st.integers(0, 999), divergence=st.sampled_from(list(BETAS)), spread=st.sampled_from([1, 3]))
+def test_momentum_gets_further_than_plain_updates(seed, divergence, spread):
+    rng = np.random.default_rng(seed)
+    V = (rng.exponential(size=(60, 8)) ** spread @ rng.exponential(size=(8, 80)) ** spread) * rng.gamma(
+        4, size=(60, 80)
+    )
+    V = np.float32(V / V.mean())
+    plain = refine(V, start(V, 8), 40, divergence=divergence)
+    fast = nmf(V, 8, divergence=divergence, iterations=40)
+    assert beta_divergence(V, fast.model(), divergence) < beta_divergence(V, plain.model(), divergence)
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1, 1e12])

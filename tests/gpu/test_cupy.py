@@ -132,7 +132,9 @@ def compile_for_hopper(source):
     ]
     program = nvrtc.createProgram(source, "fused.cu", [], [])
     try:
-        nvrtc.compileProgram(program, ["--std=c++17", "-arch=sm_90", *(f"-I{folder}" for folder in folders)])
+        nvrtc.compileProgram(
+            program, ["--std=c++17", "-arch=sm_90", "-default-device", "-w", *(f"-I{folder}" for folder in folders)]
+        )
     except nvrtc.NVRTCError:
         pytest.fail(nvrtc.getProgramLog(program))
     return nvrtc.getCUBIN(program)
