@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -79,14 +79,7 @@ class Config:
 
     @classmethod
     def load(cls, path: Path) -> "Config":
-        try:
-            tables = tomllib.loads(path.read_text("utf-8-sig"))
-        except FileNotFoundError as error:
-            raise InputError(f"there is no {path}; write one with `avel init`, or name one with --config") from error
-        except ValueError as error:
-            raise InputError(f"{path} is not valid UTF-8 TOML ({error}); correct it") from error
-        if (version := tables.pop("format", FORMAT_VERSION)) != FORMAT_VERSION:
-            raise InputError(f"{path} is of format {version!r}, and this avel reads {FORMAT_VERSION}; upgrade avel")
+        tables = read_toml(path, if_missing="write one with `avel init`, or name one with --config")
         kinds = {"data": Data, "encoders": Encoders, "cleaning": Cleaning, "training": Training}
         options = tables.pop("models", {})
         if not isinstance(options, dict) or not all(isinstance(table, dict) for table in options.values()):
@@ -98,6 +91,22 @@ class Config:
             name: _section(path, name, kind, tables.get(name, {})) for name, kind in kinds.items()
         }
         return cls(path, models={name: _anchored(path, table) for name, table in options.items()}, **sections)
+
+    def with_training(self, **changes: Any) -> "Config":
+        """Empty changes keep the file's values."""
+        return replace(self, training=replace(self.training, **{key: new for key, new in changes.items() if new}))
+
+
+def read_toml(path: Path, *, if_missing: str) -> dict[str, Any]:
+    try:
+        tables = tomllib.loads(path.read_text("utf-8-sig"))
+    except FileNotFoundError as error:
+        raise InputError(f"there is no {path}; {if_missing}") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not valid UTF-8 TOML ({error}); correct it") from error
+    if (version := tables.pop("format", FORMAT_VERSION)) != FORMAT_VERSION:
+        raise InputError(f"{path} is of format {version!r}, and this avel reads {FORMAT_VERSION}; upgrade avel")
+    return tables
 
 
 def _section(path: Path, name: str, kind: Any, table: dict[str, Any]) -> Any:

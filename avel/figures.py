@@ -1,56 +1,72 @@
 """Pictures of results and of predictions."""
 
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from avel.training.evaluation import EVERY_CLIP, Results
 from avel.training.prediction import Event
 from bgmsep.files import atomic
 
+PAPER_MARK = {"marker": "x", "linestyle": "", "color": "black"}
+
+
+def new_figure(width: float, height: float) -> Figure:
+    return Figure(figsize=(width, height), dpi=110, layout="constrained")
+
+
+def literal(text: str) -> str:
+    """Keep a name from being read as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def model_places(panel: Axes, models: Sequence[str], series: int) -> np.ndarray:
+    """Put the models along the axis, and give each series' place beside each of them: (series, models)."""
+    panel.set_xticks(range(len(models)), [model.upper() for model in models], parse_math=False)
+    panel.set_xlim(-0.5, len(models) - 0.5)
+    panel.grid(axis="y", alpha=0.3)
+    return np.arange(len(models)) + 0.6 * ((np.arange(series)[:, None] + 0.5) / series - 0.5)
+
+
+def draw_gains(panel: Axes, places: np.ndarray, gains: Sequence[Sequence[float | None]], colour: str) -> None:
+    """Each is a mean and the two ends of its interval."""
+    gain, low, high = np.array(gains, float).T
+    panel.errorbar(places, gain, np.abs([gain - low, high - gain]), fmt="o", color=colour, capsize=4)
+    panel.axhline(0, color="black", linewidth=0.8)
+
 
 def draw_results(path: Path, results: Results) -> None:
     """Accuracy with its standard error, beside the gain with its interval."""
     scores = [score for score in results.scores if score.subset == EVERY_CLIP]
     models, audios = (list(dict.fromkeys(getattr(score, name) for score in scores)) for name in ("model", "audio"))
-    figure = Figure(figsize=(10, 4.2), dpi=110, layout="constrained")
+    figure = new_figure(10, 4.2)
     panels = figure.subplots(1, 1 + (len(audios) > 1), squeeze=False)[0]
+    titles = "Accuracy (%), mean ± SEM", "Gain over original (points), 95% interval"
+    for panel, title in zip(panels, titles, strict=False):
+        places = model_places(panel, models, len(audios))
+        panel.set_title(title)
+    legend = {}
     for number, audio in enumerate(audios):
-        own = [score for score in scores if score.audio == audio]
-        places = np.arange(len(models)) + 0.5 * ((number + 0.5) / len(audios) - 0.5)
-        style = {"fmt": "o", "color": f"C{number}", "capsize": 4}
-        panels[0].errorbar(
-            places, [s.accuracy for s in own], [s.sem or 0 for s in own], label=audio.replace("$", r"\$"), **style
+        own, colour = [score for score in scores if score.audio == audio], f"C{number}"
+        legend[literal(audio)] = panels[0].errorbar(
+            places[number], [s.accuracy for s in own], [s.sem or 0 for s in own], fmt="o", color=colour, capsize=4
         )
         if number:
-            gain, low, high = np.array([(s.gain, s.gain_low, s.gain_high) for s in own], float).T
-            panels[1].errorbar(places, gain, np.abs([gain - low, high - gain]), **style)
-    for panel, title in zip(
-        panels, ("Accuracy (%), mean ± SEM", "Gain over original (points), 95% interval"), strict=False
-    ):
-        panel.set(
-            title=title,
-            xticks=range(len(models)),
-            xticklabels=[m.upper() for m in models],
-            xlim=(-0.5, len(models) - 0.5),
-        )
-        panel.grid(axis="y", alpha=0.3)
-    for panel in panels[1:]:
-        panel.axhline(0, color="black", linewidth=0.8)
-    figure.legend(loc="outside lower center", ncols=len(audios), frameon=False)
-    figure.suptitle(
-        "; ".join([f"{scores[0].clips} {results.split} clips, {results.seeds} seed(s)", *results.notes]),
-        parse_math=False,
-        wrap=True,
-    )
-    _save(figure, path)
+            draw_gains(panels[1], places[number], [(s.gain, s.gain_low, s.gain_high) for s in own], colour)
+    if any(score.paper for score in scores):
+        (legend["the paper's"],) = panels[0].plot(places.T.ravel(), [s.paper or np.nan for s in scores], **PAPER_MARK)
+    figure.legend(legend.values(), legend, loc="outside right center", frameon=False)
+    figure.suptitle(f"{scores[0].clips} {results.split} clips, {results.seeds} seed(s)")
+    save(figure, path, results.notes)
 
 
 def draw_timeline(path: Path, events: Sequence[Event], duration_s: float, title: str) -> None:
     labels = list(dict.fromkeys(event.label for event in events))
-    figure = Figure(figsize=(10, 1.3 + 0.35 * max(len(labels), 1)), dpi=110, layout="constrained")
+    figure = new_figure(10, 1.3 + 0.35 * max(len(labels), 1))
     panel = figure.subplots()
     for row, label in enumerate(labels):
         spans = [(event.start_s, event.end_s - event.start_s) for event in events if event.label == label]
@@ -58,9 +74,13 @@ def draw_timeline(path: Path, events: Sequence[Event], duration_s: float, title:
     panel.set_yticks(range(len(labels)), labels, parse_math=False)
     panel.set(xlim=(0, duration_s), ylim=(max(len(labels), 1) - 0.5, -0.5), xlabel="Seconds")
     panel.set_title(title, parse_math=False)
-    _save(figure, path)
+    save(figure, path)
 
 
-def _save(figure: Figure, path: Path) -> None:
+def save(figure: Figure, path: Path, notes: Sequence[str] = ()) -> None:
+    """The notes go underneath, so that the picture never travels without them."""
+    if lines := [line for note in notes for line in textwrap.wrap(note, round(15 * figure.get_figwidth()))]:
+        figure.set_figheight(figure.get_figheight() + 0.14 * len(lines))
+        figure.supxlabel("\n".join(lines), x=0.01, ha="left", fontsize=8, color="dimgrey", parse_math=False)
     with atomic(path) as draft:
         figure.savefig(draft, format="png")

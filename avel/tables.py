@@ -1,12 +1,12 @@
-"""Results as text, JSON and CSV."""
+"""Results as text and JSON."""
 
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
-from avel.data.sheets import write_rows
 from avel.training.evaluation import Results, Score
 from bgmsep.files import atomic
 
@@ -14,31 +14,59 @@ FORMAT_VERSION = 1
 
 
 def lines(results: Results) -> Iterator[str]:
-    """For each subset, a model to a row and an audio condition to a column."""
-    runs = f"{results.seeds} seed(s), {results.supervision} supervision"
-    yield f"Accuracy (%) on the {results.split} split: mean ± SEM over {runs}."
-    yield "Gains are over the original audio, paired, with a 95% interval resampled by source video."
-    yield from (f"Note: {note}" for note in results.notes)
+    """For each subset, a model to a row and a condition to a column."""
+    yield heading(results.split, results.seeds, results.supervision)
+    yield f"Gains are over the original {results.varied}, paired, with a 95% interval resampled by source video."
+    yield from noted(results.notes)
     for subset, group in itertools.groupby(results.scores, lambda score: score.subset):
         scores = list(group)
         rows = [[f"{subset} ({scores[0].clips})", *dict.fromkeys(score.audio for score in scores)]]
-        rows += [[model, *map(_cell, own)] for model, own in itertools.groupby(scores, lambda score: score.model)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        yield ""
-        yield from ("    ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        for model in dict.fromkeys(score.model for score in scores):
+            own = [score for score in scores if score.model == model]
+            rows.append([model, *map(_cell, own)])
+            if any(score.paper for score in own):
+                rows.append(["  the paper's", *(number(score.paper, ".2f") for score in own)])
+        yield from aligned(rows)
+
+
+def heading(split: str, seeds: int, supervision: str) -> str:
+    return f"Accuracy (%) on the {split} split: mean ± SEM over {seeds} seed(s), {supervision} supervision."
+
+
+def noted(notes: Sequence[str]) -> list[str]:
+    return [f"Note: {note}" for note in notes]
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A blank line, then the rows in columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["", *("    ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+
+
+def number(value: float | None, form: str = ".1f") -> str:
+    return "" if value is None else format(value, form)
+
+
+def with_sem(mean: float | None, sem: float | None, form: str = ".1f") -> str:
+    return number(mean, form) + ("" if sem is None else f" ± {sem:{form.lstrip('+')}}")
+
+
+def with_interval(gain: float | None, low: float | None, high: float | None) -> str:
+    interval = "too few sources" if low is None else f"{low:+.1f}, {high:+.1f}"
+    return "" if gain is None else f"{gain:+.1f} [{interval}]"
 
 
 def _cell(score: Score) -> str:
-    text = f"{score.accuracy:.1f}" + ("" if score.sem is None else f" ± {score.sem:.1f}")
-    interval = "too few sources" if score.gain_low is None else f"{score.gain_low:+.1f}, {score.gain_high:+.1f}"
-    return text if score.gain is None else f"{text}  {score.gain:+.1f} [{interval}]"
+    return (
+        f"{with_sem(score.accuracy, score.sem)}  {with_interval(score.gain, score.gain_low, score.gain_high)}".strip()
+    )
 
 
-def write_json(path: Path, results: Results) -> None:
+def score_rows(results: Results) -> list[dict[str, Any]]:
+    names = {"audio": results.varied}
+    return [{names.get(key, key): value for key, value in asdict(score).items()} for score in results.scores]
+
+
+def write_json(path: Path, record: Mapping[str, Any]) -> None:
     with atomic(path) as draft:
-        draft.write_text(json.dumps({"format": FORMAT_VERSION, **asdict(results)}, indent=1) + "\n", "utf-8")
-
-
-def write_csv(path: Path, results: Results) -> None:
-    rows = [{**asdict(score), "notes": "; ".join(results.notes)} for score in results.scores]
-    write_rows(path, [{key: value for key, value in row.items() if key != "by_seed"} for row in rows])
+        draft.write_text(json.dumps({"format": FORMAT_VERSION, **record}, indent=1, allow_nan=False) + "\n", "utf-8")

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,36 +16,60 @@ from bgmsep.errors import InputError
 from bgmsep.files import atomic, check_outputs, unused_name
 
 if TYPE_CHECKING:
+    from avel.studies.report import Report
     from avel.training.experiment import Experiment
 
 _DEMO = Path("avel-demo")
 _LATEST = "latest.txt"  # names the checkpoint that `predict` uses
 _AUDIO_HELP = "original, cleaned, both, a bgmsep method, or a folder of audio cleaned by another tool."
 
+protocol_option = click.option(
+    "--protocol",
+    type=click.Choice(["blind", "paper"]),
+    default="blind",
+    help="blind cleans all clips without labels; paper only training clips, with theirs.  [default: blind]",
+)
 
-def _run_options(command: Callable) -> Callable:
-    for option in (
-        click.option(
-            "--protocol",
-            type=click.Choice(["blind", "paper"]),
-            default="blind",
-            help="blind cleans all clips without labels; paper only training clips, with theirs.  [default: blind]",
-        ),
-        click.option("--epochs", type=click.IntRange(1), help="In place of avel.toml's."),
-        click.option(
-            "-m", "--model", "models", multiple=True, metavar="NAME", help="In place of avel.toml's. Repeatable."
-        ),
-        config_option,
-    ):
-        command = option(command)
-    return command
+
+def training_options(command: Callable) -> Callable:
+    command = click.option("--epochs", type=click.IntRange(1), help="In place of avel.toml's.")(command)
+    return click.option(
+        "-m",
+        "--model",
+        "models",
+        multiple=True,
+        callback=lambda context, option, names: list(dict.fromkeys(names)),
+        metavar="NAME",
+        help="In place of avel.toml's. Repeatable.",
+    )(command)
+
+
+def scoring_options(command: Callable) -> Callable:
+    command = click.option(
+        "--split", type=click.Choice(["test", "val"]), default="test", help="Use val while you tune.  [default: test]"
+    )(command)
+    command = click.option("--seeds", type=click.IntRange(1, 100), help="In place of avel.toml's.")(command)
+    return training_options(command)
+
+
+def say(line: str) -> None:
+    click.echo(printable(line), err=True)
+
+
+def publish(report: "Report", config: Config, folder: Path | None = None) -> None:
+    """Print it, and write its files: in a new folder under the results, unless one is given."""
+    for line in report.lines:
+        click.echo(printable(line))
+    folder = folder or unused_name(config.work / "results" / time.strftime(f"%Y-%m-%d-%H%M%S-{report.name}"))
+    *most, last = report.write(folder)
+    click.echo("\n" + printable(f"wrote {', '.join(most)} and {last} in {folder}"))
 
 
 def _experiment(path: Path, **changes: Any) -> "Experiment":
     config = Config.load(path)
     from avel.training.experiment import Experiment
 
-    return Experiment(replace(config, training=replace(config.training, **{k: v for k, v in changes.items() if v})))
+    return Experiment(config.with_training(**changes))
 
 
 def _remember(checkpoint: Path, config: Config) -> None:
@@ -55,12 +79,14 @@ def _remember(checkpoint: Path, config: Config) -> None:
 
 @click.command()
 @click.option("--audio", default="original", metavar="AUDIO", help=f"{_AUDIO_HELP}  [default: original]")
-@_run_options
+@config_option
+@training_options
+@protocol_option
 @click.option("--seed", type=click.IntRange(0), default=0)
-def train(audio: str, path: Path | None, models: tuple[str, ...], epochs: int | None, protocol: str, seed: int) -> None:
+def train(audio: str, path: Path | None, models: list[str], epochs: int | None, protocol: str, seed: int) -> None:
     """Train each model once, or carry on after a stop. The test split is not scored."""
     require_stack()
-    experiment = _experiment(path or DEFAULT_CONFIG, models=list(models), epochs=epochs)
+    experiment = _experiment(path or DEFAULT_CONFIG, models=models, epochs=epochs)
     from avel.training.checkpoints import read
     from avel.training.conditions import prepare
 
@@ -84,17 +110,15 @@ def train(audio: str, path: Path | None, models: tuple[str, ...], epochs: int | 
     metavar="AUDIO",
     help=f"{_AUDIO_HELP} Repeatable.  [default: cleaned]",
 )
-@_run_options
-@click.option("--seeds", type=click.IntRange(1, 100), help="In place of avel.toml's.")
-@click.option(
-    "--split", type=click.Choice(["test", "val"]), default="test", help="Use val while you tune.  [default: test]"
-)
+@config_option
+@scoring_options
+@protocol_option
 @click.option("--json", "json_path", type=PATH, help="Also write the results here.")
 @overwrite_option
 def evaluate(
     audios: tuple[str, ...],
     path: Path | None,
-    models: tuple[str, ...],
+    models: list[str],
     epochs: int | None,
     protocol: str,
     seeds: int | None,
@@ -110,23 +134,17 @@ def evaluate(
         from avel.demo import build_demo
 
         path = build_demo(_DEMO)
-    experiment = _experiment(path or DEFAULT_CONFIG, models=list(dict.fromkeys(models)), epochs=epochs, seeds=seeds)
-    from avel import figures, tables
+    experiment = _experiment(path or DEFAULT_CONFIG, models=models, epochs=epochs, seeds=seeds)
+    from avel import tables
+    from avel.studies.report import comparison
     from avel.training import evaluation
 
     config = experiment.config
-    results = evaluation.evaluate(
-        experiment, audios, protocol=protocol, split=split, say=lambda line: click.echo(printable(line), err=True)
-    )
+    report = comparison("eval", evaluation.evaluate(experiment, audios, protocol=protocol, split=split, say=say))
     _remember(experiment.checkpoints[config.training.models[-1], audios[-1], 0], config)
-    for line in tables.lines(results):
-        click.echo(printable(line))
-    folder = unused_name(config.work / "results" / time.strftime("%Y-%m-%d-%H%M%S"))
-    for target in filter(None, (folder / "results.json", json_path)):
-        tables.write_json(target, results)
-    tables.write_csv(folder / "results.csv", results)
-    figures.draw_results(folder / "results.png", results)
-    click.echo("\n" + printable(f"wrote results.json, results.csv and results.png in {folder}"))
+    publish(report, config)
+    if json_path:
+        tables.write_json(json_path, report.record)
 
 
 @click.command()

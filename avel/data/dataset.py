@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -58,10 +58,24 @@ class Dataset:
                 row[round(clip.event[0]) : round(clip.event[1])] = clip.label
         return labels
 
+    def only(self, clips: Sequence[Clip]) -> "Dataset":
+        """These clips, with their classes renumbered in order of appearance."""
+        ids = {label: number for number, label in enumerate(dict.fromkeys(clip.label for clip in clips))}
+        return Dataset(
+            [self.classes[label] for label in ids],
+            [replace(clip, label=ids[clip.label]) for clip in clips],
+            frozenset(ids[label] for label in self.musical if label in ids),
+        )
+
+
+def lot(name: str) -> bytes:
+    """A sort key that shuffles names, the same way whichever others are there."""
+    return hashlib.sha256(name.encode(errors="replace")).digest()
+
 
 def divide(sources: Iterable[str], splits: Sequence[str] = SPLITS) -> dict[str, str]:
     """Share sources among `splits` at 7:1:2, by the hash of their names. None is left empty that need not be."""
-    ranked = sorted(set(sources), key=lambda source: hashlib.sha256(source.encode(errors="replace")).digest())
+    ranked = sorted(set(sources), key=lot)
     total, assigned = sum(SHARES[SPLITS.index(split)] for split in splits), {}
     count = len(ranked)
     for split in reversed(splits[1:]):

@@ -1,6 +1,6 @@
 """Compare audio conditions: every model and seed, overall and by subset."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from avel.data.dataset import Dataset
 from avel.training.conditions import CEILING, ORIGINAL, prepare
 from avel.training.experiment import Experiment
-from avel.training.statistics import clip_accuracy, mean_and_sem, paired_gain
+from avel.training.statistics import mean_and_sem, paired_gain
 
 EVERY_CLIP = "all clips"
 
@@ -27,6 +27,7 @@ class Score:
     gain_low: float | None
     gain_high: float | None
     by_seed: list[float]
+    paper: float | None = None  # the paper's own figure
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Results:
     protocol: str
     notes: list[str]
     scores: list[Score]
+    varied: str = "audio"  # what each score's `audio` names
 
 
 def evaluate(
@@ -46,13 +48,18 @@ def evaluate(
     wants_ceiling = config.data.music_free_audio and set(audios) != {ORIGINAL}
     names = dict.fromkeys([ORIGINAL, *audios, *([CEILING] if wants_ceiling else [])])
     conditions = [prepare(name, dataset, config, protocol) for name in names]
-    labels, accuracy = dataset.segment_labels(dataset.split(split)), {}
+    accuracy = {}
     for model in config.training.models:
         for condition in conditions:
-            runs = [experiment.predictions(model, condition, seed, split) for seed in range(config.training.seeds)]
-            accuracy[model, condition.name] = clip_accuracy(np.stack(runs), labels)
+            accuracy[model, condition.name] = experiment.accuracy(model, condition, split)
             say(f"{model} on {condition.name} audio: {accuracy[model, condition.name].mean():.1f}%")
+    notes = [*filter(None, [config.data.note]), *(f"{c.name}: {c.caveat}" for c in conditions if c.caveat)]
+    scores = compare(accuracy, dataset, split)
+    return Results(split, config.training.seeds, config.training.supervision, protocol, notes, scores)
 
+
+def compare(accuracy: Mapping[tuple[str, str], np.ndarray], dataset: Dataset, split: str) -> list[Score]:
+    """Set each model's (seeds, clips) under each condition beside its own under the original."""
     sources, scores = np.array([clip.source for clip in dataset.split(split)]), []
     for subset, chosen in _subsets(dataset, split).items():
         for (model, audio), values in accuracy.items():
@@ -61,8 +68,7 @@ def evaluate(
             mean, low, high = gain or (None, None, None)
             by_seed = own.mean(1).tolist()
             scores.append(Score(subset, model, audio, own.shape[1], *mean_and_sem(own), mean, low, high, by_seed))
-    notes = [*filter(None, [config.data.note]), *(f"{c.name}: {c.caveat}" for c in conditions if c.caveat)]
-    return Results(split, config.training.seeds, config.training.supervision, protocol, notes, scores)
+    return scores
 
 
 def _subsets(dataset: Dataset, split: str) -> dict[str, np.ndarray]:

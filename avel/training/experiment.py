@@ -8,7 +8,7 @@ import numpy as np
 from avel.config import Config, Encoders
 from avel.data import cache
 from avel.data.checking import find_problems
-from avel.data.dataset import Clip
+from avel.data.dataset import Clip, Dataset
 from avel.data.loading import load_dataset
 from avel.models import Model
 from avel.training import trainer
@@ -17,15 +17,16 @@ from avel.training.conditions import Condition
 from avel.training.examples import Examples
 from avel.training.features import Extractor, Part
 from avel.training.machine import device_for
+from avel.training.statistics import clip_accuracy
 from bgmsep.errors import InputError
 from bgmsep.progress import progress_bar
 
 
 class Experiment:
-    """Everything that can be refused quickly is refused on creation."""
+    """Everything that can be refused quickly is refused on creation. `dataset` may be a part of the config's."""
 
-    def __init__(self, config: Config) -> None:
-        self.config, self.dataset = config, load_dataset(config.data)
+    def __init__(self, config: Config, dataset: Dataset | None = None) -> None:
+        self.config, self.dataset = config, dataset or load_dataset(config.data)
         if problems := list(find_problems(self.dataset, config.data, open_files=False)):
             raise InputError(problems[0] + (f" ({len(problems) - 1} more: run `avel check`)" if problems[1:] else ""))
         self._weak = config.training.supervision == "weak"
@@ -81,8 +82,16 @@ class Experiment:
         self.checkpoints[model, condition.name, seed] = folder / "best.pt"
         return folder / "best.pt"
 
-    def predictions(self, model: str, condition: Condition, seed: int, split: str) -> np.ndarray:
-        checkpoint, examples = self.train(model, condition, seed), self.examples(model, condition, split)
+    def accuracy(self, model: str, condition: Condition, split: str, examples: Examples | None = None) -> np.ndarray:
+        """In percent, as (seeds, clips). `examples` may be another dataset's, with matching classes."""
+        examples = examples or self.examples(model, condition, split)
+        runs = [self.predictions(model, condition, seed, split, examples) for seed in range(self.config.training.seeds)]
+        return clip_accuracy(np.stack(runs), examples.segments)
+
+    def predictions(
+        self, model: str, condition: Condition, seed: int, split: str, examples: Examples | None = None
+    ) -> np.ndarray:
+        checkpoint, examples = self.train(model, condition, seed), examples or self.examples(model, condition, split)
         path = checkpoint.with_name(f"{split}-{examples.key}.npy")
         if not path.exists():
             cache.store(path, trainer.predict(Learner.load(checkpoint), examples, self.config.training))
@@ -111,10 +120,9 @@ class Experiment:
 
         folder, work = Path(self.config.data.features), self.config.work
         audio, visual = (published_rows(folder, kind, work) for kind in ("audio", "visual"))
-        if self.config.data.kind != "ave" or not len(audio) == len(visual) == len(self.dataset.clips):
-            raise InputError(
-                f'{folder} must have a row for each of the {len(self.dataset.clips)} clips, with data.kind = "ave"'
-            )
+        rows = len(load_dataset(self.config.data).clips)
+        if self.config.data.kind != "ave" or not len(audio) == len(visual) == rows:
+            raise InputError(f'{folder} must have a row for each of the {rows} clips, with data.kind = "ave"')
         pairs = [(audio[int(clip.name)], visual[int(clip.name)]) for clip in clips]
         if with_background:
             extra = list(
