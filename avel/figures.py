@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,8 +12,6 @@ from matplotlib.figure import Figure
 from avel.training.evaluation import EVERY_CLIP, Results
 from avel.training.prediction import Event
 from bgmsep.files import atomic
-
-PAPER_MARK = {"marker": "x", "linestyle": "", "color": "black"}
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -32,11 +31,20 @@ def model_places(panel: Axes, models: Sequence[str], series: int) -> np.ndarray:
     return np.arange(len(models)) + 0.6 * ((np.arange(series)[:, None] + 0.5) / series - 0.5)
 
 
-def draw_gains(panel: Axes, places: np.ndarray, gains: Sequence[Sequence[float | None]], colour: str) -> None:
-    """Each is a mean and the two ends of its interval."""
-    gain, low, high = np.array(gains, float).T
+def draw_means(panel: Axes, places: np.ndarray, scores: Sequence[Any], colour: str) -> Any:
+    """Here and below, `scores` have the fields of a `Score`."""
+    means, sems = [s.accuracy for s in scores], [s.sem or 0 for s in scores]
+    return panel.errorbar(places, means, sems, fmt="o", color=colour, capsize=4)
+
+
+def draw_gains(panel: Axes, places: np.ndarray, scores: Sequence[Any], colour: str) -> None:
+    gain, low, high = np.array([(s.gain, s.gain_low, s.gain_high) for s in scores], float).T
     panel.errorbar(places, gain, np.abs([gain - low, high - gain]), fmt="o", color=colour, capsize=4)
     panel.axhline(0, color="black", linewidth=0.8)
+
+
+def draw_paper(panel: Axes, places: np.ndarray, scores: Sequence[Any]) -> Any:
+    return panel.plot(places, [s.paper or np.nan for s in scores], "x", color="black")[0]
 
 
 def draw_results(path: Path, results: Results) -> None:
@@ -52,13 +60,11 @@ def draw_results(path: Path, results: Results) -> None:
     legend = {}
     for number, audio in enumerate(audios):
         own, colour = [score for score in scores if score.audio == audio], f"C{number}"
-        legend[literal(audio)] = panels[0].errorbar(
-            places[number], [s.accuracy for s in own], [s.sem or 0 for s in own], fmt="o", color=colour, capsize=4
-        )
+        legend[literal(audio)] = draw_means(panels[0], places[number], own, colour)
         if number:
-            draw_gains(panels[1], places[number], [(s.gain, s.gain_low, s.gain_high) for s in own], colour)
+            draw_gains(panels[1], places[number], own, colour)
     if any(score.paper for score in scores):
-        (legend["the paper's"],) = panels[0].plot(places.T.ravel(), [s.paper or np.nan for s in scores], **PAPER_MARK)
+        legend["the paper's"] = draw_paper(panels[0], places.T.ravel(), scores)
     figure.legend(legend.values(), legend, loc="outside right center", frameon=False)
     figure.suptitle(f"{scores[0].clips} {results.split} clips, {results.seeds} seed(s)")
     save(figure, path, results.notes)

@@ -58,10 +58,14 @@ def say(line: str) -> None:
 
 def publish(report: "Report", config: Config, folder: Path | None = None) -> None:
     """Print it, and write its files: in a new folder under the results, unless one is given."""
-    for line in report.lines:
-        click.echo(printable(line))
     folder = folder or unused_name(config.work / "results" / time.strftime(f"%Y-%m-%d-%H%M%S-{report.name}"))
-    *most, last = report.write(folder)
+    show(report.lines, report.write, folder)
+
+
+def show(lines: list[str], write: Callable[[Path], list[str]], folder: Path) -> None:
+    for line in lines:
+        click.echo(printable(line))
+    *most, last = write(folder)
     click.echo("\n" + printable(f"wrote {', '.join(most)} and {last} in {folder}"))
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -25,17 +25,23 @@ def key_of(*settings: Any) -> str:
 
 def content_digests(paths: Sequence[Path], work: Path) -> list[str]:
     """Each file's hash, read again only if the file has changed."""
-    work.mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(work / "digests.sqlite", timeout=600)) as known, known:
+    return list(remembered(digest, paths, work / "digests.sqlite"))
+
+
+def remembered(describe: Callable[[Path], str], paths: Iterable[Path], database: Path) -> Iterator[str]:
+    """What `describe` says of each file, worked out only for new or changed ones. A stopped run keeps its work."""
+    database.parent.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(database, timeout=600)) as known:
         known.execute("CREATE TABLE IF NOT EXISTS digests (state TEXT PRIMARY KEY, digest TEXT)")
-        digests = []
-        for path in paths:
-            state = json.dumps([str(path), stamp(path)])
-            if not (row := known.execute("SELECT digest FROM digests WHERE state = ?", (state,)).fetchone()):
-                row = (digest(path),)
-                known.execute("INSERT OR REPLACE INTO digests VALUES (?, ?)", (state, *row))
-            digests.append(row[0])
-        return digests
+        try:
+            for path in paths:
+                state = json.dumps([str(path), stamp(path)])
+                if not (row := known.execute("SELECT digest FROM digests WHERE state = ?", (state,)).fetchone()):
+                    row = (describe(path),)
+                    known.execute("INSERT OR REPLACE INTO digests VALUES (?, ?)", (state, *row))
+                yield row[0]
+        finally:
+            known.commit()
 
 
 def store(path: Path, features: np.ndarray) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 from pathlib import Path
 
 import av
@@ -47,6 +48,12 @@ def read_frames(path: Path, times_s: np.ndarray, shorter_side: int) -> torch.Ten
     if not frames:
         raise MediaError(f"{path} has no frame at {times_s[0]:.1f} s; check the file")
     return torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2)
+
+
+def picture_size(path: Path) -> tuple[int, int]:
+    """Width and height as a player shows them."""
+    height, width = read_frames(path, np.zeros(1), sys.maxsize).shape[-2:]
+    return width, height
 
 
 def _display_size(frame: av.VideoFrame, pixel_aspect: float, shorter_side: int) -> tuple[int, int]:

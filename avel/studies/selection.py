@@ -1,14 +1,19 @@
 """The clips that a study runs on: a whole dataset, or a subset of it listed in a file."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from avel.config import Config
+from avel.data import cache
 from avel.data.dataset import SPLIT_NAMES, Clip, Dataset
+from avel.data.frames import picture_size
 from avel.data.loading import load_dataset
 from avel.data.sheets import write_rows
 from bgmsep.annotations import Annotations, name_key
 from bgmsep.errors import InputError
+from bgmsep.progress import progress_bar
 
 _PUBLISHED_CLASSES = {"ave": 28, "ave-pm": 86}
 
@@ -47,6 +52,13 @@ class Selection:
     @property
     def notes(self) -> list[str]:
         return [*filter(None, [self.config.data.note]), *[f"{self.name}: {self.size}"] * self.is_subset]
+
+
+def picture_sizes(clips: Sequence[Clip], config: Config) -> list[tuple[int, int]]:
+    """Each clip's width and height."""
+    videos = progress_bar(len(clips), "clip", iterable=[c.video for c in clips], desc="Reading sizes", leave=False)
+    sizes = cache.remembered(lambda path: json.dumps(picture_size(path)), videos, config.work / "sizes.sqlite")
+    return [tuple(json.loads(size)) for size in sizes]
 
 
 def write_subset(path: Path, dataset: Dataset) -> None:

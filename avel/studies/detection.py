@@ -1,0 +1,92 @@
+"""Find objects in clips with a pretrained detector, once."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import transformers
+
+from avel.data import cache
+from avel.data.dataset import SECONDS, Clip
+from avel.data.frames import read_frames
+from avel.encoders import loading, weights_digest
+from bgmsep.errors import InputError
+from bgmsep.parallel import prefetch
+from bgmsep.progress import progress_bar
+
+_BATCH = 4
+
+
+class Boxes(NamedTuple):
+    frames: np.ndarray  # (n,), the frame of its clip that each box is in
+    scores: np.ndarray
+    labels: np.ndarray
+    corners: np.ndarray  # (n, 4): left, top, right, bottom, as shares of the frame
+
+    def where(self, chosen: np.ndarray) -> "Boxes":
+        return Boxes(*(column[chosen] for column in self))
+
+
+class Detector:
+    """A Hugging Face object detector, by name or folder, shown `frames` frames of each event at `size`."""
+
+    def __init__(self, name: str, *, frames: int, size: int, device: torch.device) -> None:
+        self.name, self.frames, self.size, self._device = name, frames, size, device
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        with loading(repr(name), "check the name and the network, or give --detector its folder"):
+            self._processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+            model, found = transformers.AutoModelForObjectDetection.from_pretrained(
+                name, trust_remote_code=False, output_loading_info=True
+            )
+            if found["missing_keys"]:
+                raise KeyError(f"it lacks {min(found['missing_keys'])}")
+        if "shortest_edge" in self._processor.size:  # others take only the size that they were trained at
+            self._processor.size = {"shortest_edge": size, "longest_edge": 3 * size}
+        self._key = cache.key_of(weights_digest(model), self._processor.to_dict(), size)
+        self._model = model.float().eval().to(device)
+        self.names: dict[int, str] = model.config.id2label
+
+    def ids_of(self, objects: Sequence[str]) -> list[int]:
+        """Of these kinds of object; or, given none, of all."""
+        known, wanted = {name.lower() for name in self.names.values()}, {name.lower() for name in objects}
+        if unknown := wanted - known:
+            raise InputError(f"{self.name} knows no {min(unknown)!r}; use one of {', '.join(sorted(known - {'n/a'}))}")
+        return [number for number, name in self.names.items() if name.lower() in (wanted or known)]
+
+    def pictures(self, clip: Clip) -> torch.Tensor:
+        return read_frames(Path(str(clip.video)), self._times_s(clip), self.size)
+
+    def boxes(self, clips: Sequence[Clip], work: Path) -> list[Boxes]:
+        """Every candidate, however unsure, so that the threshold can change. Each clip is stored as it is done."""
+        digests = cache.content_digests([Path(str(clip.video)) for clip in clips], work)
+        files = [
+            work / "features" / f"boxes-{self._key}" / f"{cache.key_of(digest, self._times_s(clip).tolist())}.npy"
+            for digest, clip in zip(digests, clips, strict=True)
+        ]
+        missing = {file: clip for file, clip in zip(files, clips, strict=True) if not file.exists()}
+        with progress_bar(len(missing), "clip", desc="Finding objects", leave=False) as bar:
+            for file, frames in zip(missing, prefetch(self.pictures, missing.values()), strict=True):
+                cache.store(file, self._detect(frames))
+                bar.update()
+        tables = (np.array(cache.mapped(file), np.float32) for file in files)
+        return [Boxes(t[:, 0].astype(int), t[:, 1], t[:, 2].astype(int), t[:, 3:].clip(0, 1)) for t in tables]
+
+    def _times_s(self, clip: Clip) -> np.ndarray:
+        onset, offset = clip.event or (0, SECONDS)
+        return clip.start_s + onset + (offset - onset) * (np.arange(self.frames) + 0.5) / self.frames
+
+    @torch.inference_mode()
+    def _detect(self, frames: torch.Tensor) -> np.ndarray:
+        """A row for each box: frame, score, label and corners."""
+        found = []
+        for some in frames.split(_BATCH):
+            inputs = self._processor(images=list(some), input_data_format="channels_first", return_tensors="pt")
+            found += self._processor.post_process_object_detection(self._model(**inputs.to(self._device)), threshold=0)
+        rows = [
+            torch.column_stack([torch.full_like(one["scores"], number), one["scores"], one["labels"], one["boxes"]])
+            for number, one in enumerate(found)
+        ]
+        return torch.cat(rows).cpu().numpy()
