@@ -20,6 +20,7 @@ _COLUMNS = {
     "offset": ("offset",),
     "label": ("label", "class", "classname", "category"),
     "music": ("havebgm", "hasbgm", "hasmusic"),
+    "irrelevant": ("audioirrelevant",),
     "split": ("split",),
     "video": ("videoid",),
     "start": ("start",),
@@ -29,6 +30,7 @@ _COLUMNS = {
 }
 _FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y"), True) | dict.fromkeys(("0", "0.0", "false", "no", "n"), False)
 AVE_PM_MASTER, _NAMES, _SPLITS = "PM400-to-AVEPM.csv", "class_name_mapping.csv", ("train", "val", "test")
+_FORMULA_GUARD = re.compile(r"^'(?=[-=+@])")  # the quote that keeps a spreadsheet from running a name
 _LARGEST_BYTES = 200_000_000
 
 
@@ -42,6 +44,7 @@ class Row:
     video: str | None  # the source video that the clip was cut from
     video_event: Span | None  # the event on that video's timeline
     start_s: float  # where the clip starts in that video
+    audio_irrelevant: bool = False  # the event is seen, but the sound is not the event's
 
 
 class Known(NamedTuple):
@@ -56,15 +59,19 @@ class Annotations:
     def __init__(self, path: Path) -> None:
         self.path, self.rows = path, _with_ave_pm(path, _read_rows(path))
         self._by_name: dict[str, list[Row]] = defaultdict(list)
-        for row in self.rows:
+        heard = [replace(r, event=None, video_event=None, label=None) if r.audio_irrelevant else r for r in self.rows]
+        for row in heard:
             self._by_name[name_key(row.clip)].append(row)
         clips = set(self._by_name)
-        for row in self.rows:
+        for row in heard:
             if row.video and name_key(row.video) not in clips:
                 self._by_name[name_key(row.video)].append(replace(row, event=row.video_event))
 
     def rows_for(self, file: Path) -> list[Row]:
-        """The rows that name this file: by the end of its path, or by its name with or without its ending."""
+        """The rows that name this file: by the end of its path, or by its name with or without its ending.
+
+        A row whose audio is irrelevant comes without its event and class, which say nothing about its sound.
+        """
         parts = file.absolute().parts
         for start in range(len(parts)):
             tail = PurePosixPath(*parts[start:])
@@ -113,19 +120,23 @@ def _read_rows(path: Path) -> list[Row]:
 def _parse_row(cells: dict[str, str]) -> Row:
     if not cells["clip"]:
         raise ValueError("the sample_id is empty; name the clip, or remove the row")
-    flag = cells.get("music", "").lower()
-    if flag and flag not in _FLAGS:
-        raise ValueError(f"haveBGM is {cells['music']!r}; write 1 or 0, yes or no, or true or false")
     return Row(
         cells["clip"],
         _parse_span(cells.get("onset", ""), cells.get("offset", "")),
         re.sub(r"^(\d+)\.0$", r"\1", cells.get("label", "")) or None,
-        _FLAGS.get(flag),
+        _parse_flag("haveBGM", cells.get("music", "")),
         cells.get("split", "").lower() or None,
         cells.get("video") or None,
         _parse_span(cells.get("eventstart", ""), cells.get("eventend", "")),
         parse_time(cells["start"]) if cells.get("video") and cells.get("start") else 0.0,
+        bool(_parse_flag("audio_irrelevant", cells.get("irrelevant", ""))),
     )
+
+
+def _parse_flag(column: str, cell: str) -> bool | None:
+    if cell and cell.lower() not in _FLAGS:
+        raise ValueError(f"{column} is {cell!r}; write 1 or 0, yes or no, or true or false")
+    return _FLAGS.get(cell.lower())
 
 
 def _parse_span(start: str, end: str) -> Span | None:
@@ -160,7 +171,7 @@ def _read_table(path: Path, needed: str) -> Iterator[tuple[int, dict[str, str]]]
                 raise InputError(
                     f"{path}, line {line}: {len(cells)} values under {len(header)} columns; correct the row"
                 )
-            yield line, {key: cells[index] for key, index in columns.items()}
+            yield line, {key: _FORMULA_GUARD.sub("", cells[index]) for key, index in columns.items()}
     except csv.Error as error:
         raise InputError(f"{path} is not valid CSV ({error}); check its quotes") from error
 

@@ -43,6 +43,7 @@ def check(path: Path | None) -> int:
     from avel.config import Config
     from avel.data.checking import find_problems
     from avel.data.loading import load_dataset
+    from bgmsep.annotations import Annotations
 
     require_stack()
     config = Config.load(path or DEFAULT_CONFIG)
@@ -51,6 +52,9 @@ def check(path: Path | None) -> int:
     click.echo(
         f"{len(dataset.classes)} classes; {sizes['train']} train, {sizes['val']} val and {sizes['test']} test clips"
     )
+    rows = Annotations(Path(config.data.annotations)).rows if config.data.kind == "csv" else []
+    if irrelevant := sum(row.audio_irrelevant for row in rows):
+        click.echo(f"{irrelevant} more clip(s) are left out, as their audio is marked irrelevant")
     problems = list(find_problems(dataset, config.data, open_files=True))
     for problem in problems[:_PROBLEMS_SHOWN]:
         click.echo(printable(f"error: {problem}"), err=True)

@@ -2,6 +2,7 @@
 
 import csv
 from collections import defaultdict
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -48,7 +49,9 @@ def load_dataset(data: Data) -> Dataset:
 
 
 def _own(path: Path, videos: MediaIndex) -> Dataset:
-    rows = Annotations(path).rows
+    rows = [row for row in Annotations(path).rows if not row.audio_irrelevant]  # an event is both seen and heard
+    if not rows:
+        raise InputError(f"{path} marks every clip's audio as irrelevant; add clips whose event can be heard")
     for row in rows:
         if not row.label:
             raise InputError(f"{path}: the clip {row.clip!r} has no label; give it a class")
@@ -59,11 +62,15 @@ def _own(path: Path, videos: MediaIndex) -> Dataset:
     if any(row.split for row in rows) and not rows[0].split:
         raise InputError(f"{path}: the clip {rows[0].clip!r} has no split; give every clip one, or none")
     if not rows[0].split:
-        class_of = {row.video or row.clip: row.label for row in rows}
-        by_class = [divide(s for s, own in class_of.items() if own == label) for label in set(class_of.values())]
-        split_of = {source: split for part in by_class for source, split in part.items()}
+        split_of = divide_each_class({row.video or row.clip: row.label for row in rows})
         rows = [replace(row, split=split_of[row.video or row.clip]) for row in rows]
     return _from_rows(rows, sorted({str(row.label) for row in rows}), videos)
+
+
+def divide_each_class(class_of: Mapping[str, Hashable]) -> dict[str, str]:
+    """Each source's split, at 7:1:2 within its class."""
+    by_class = [divide(s for s, own in class_of.items() if own == label) for label in set(class_of.values())]
+    return {source: split for part in by_class for source, split in part.items()}
 
 
 def _ave_pm(folder: Path, videos: MediaIndex) -> Dataset:

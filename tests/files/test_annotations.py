@@ -70,6 +70,21 @@ def test_a_source_video_gets_every_event_on_its_own_timeline(tmp_path):
     assert annotations.about(Path("1.mp4")) == Known([(1, 5)], None, False)
 
 
+def test_irrelevant_audio_says_nothing_about_the_wanted_sound(tmp_path):
+    text = "sample_id,onset,offset,label,haveBGM,audio_irrelevant\n7,3.5,8,dog,1,yes\nb,0,10,saw,0,"
+    annotations = load(tmp_path, text)
+    assert [(row.label, row.audio_irrelevant) for row in annotations.rows] == [("dog", True), ("saw", False)]
+    assert annotations.about(Path("7.mp4")) == Known(None, None, True)
+    assert annotations.about(Path("b.mp4")) == Known([(0, 10)], "saw", False)
+    with pytest.raises(InputError, match="line 2: audio_irrelevant is 'partly'"):
+        load(tmp_path, text.replace("yes", "partly"))
+
+
+@pytest.mark.parametrize(("cell", "label"), [("'=1+1", "=1+1"), ("'@home", "@home"), ("'90s", "'90s")])
+def test_only_a_quote_that_guards_a_formula_is_dropped(tmp_path, cell, label):
+    assert load(tmp_path, CLEAN.replace("dog", cell)).rows[0].label == label
+
+
 @given(st.integers(0, 10**7))
 def test_every_spelling_of_a_time_agrees(centiseconds):
     minutes, seconds = divmod(centiseconds / 100, 60)
