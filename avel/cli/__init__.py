@@ -3,6 +3,7 @@
 import click
 
 import bgmsep
+from avel.cli.annotate import annotate, export
 from avel.cli.data import check, init, synth
 from avel.cli.learning import evaluate, predict, train
 from avel.cli.study import study
@@ -10,7 +11,7 @@ from bgmsep.cli.common import run_command
 
 
 @click.group(
-    commands=[init, check, synth, train, evaluate, predict, study],
+    commands=[annotate, export, init, check, synth, train, evaluate, predict, study],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(bgmsep.__version__, prog_name="avel")

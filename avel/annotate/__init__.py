@@ -1,0 +1,1 @@
+"""Label raw videos in a browser, and export the labels as a dataset."""

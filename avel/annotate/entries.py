@@ -1,0 +1,99 @@
+"""One person's answer about one video, and how several answers become one."""
+
+import hashlib
+import statistics
+import unicodedata
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from bgmsep.errors import InputError
+
+DISAGREEMENT_S = 0.5
+_LONGEST_NAME = 100
+
+
+class Entry(NamedTuple):
+    annotator: str
+    verdict: str  # "event", "none" (there is no event), or "skip" (no opinion)
+    label: str = ""
+    onset_s: float = 0.0
+    offset_s: float = 0.0
+    has_music: bool = False
+    audio_irrelevant: bool = False
+    revision: int = 0  # its number in the store
+
+    @classmethod
+    def checked(cls, fields: dict[str, Any], duration_s: float) -> "Entry":
+        """From what a page sent."""
+        annotator, verdict = checked_name(fields.get("annotator"), "your name"), fields.get("verdict")
+        if verdict in ("none", "skip"):
+            return cls(annotator, verdict)
+        label, onset_s, offset_s = (
+            checked_name(fields.get("label"), "the class"),
+            fields.get("onset_s"),
+            fields.get("offset_s"),
+        )
+        flags = fields.get("has_music"), fields.get("audio_irrelevant")
+        if verdict != "event" or not all(isinstance(flag, bool) for flag in flags):
+            raise InputError("the entry is incomplete; reload the page")
+        if not isinstance(onset_s, int | float) or not isinstance(offset_s, int | float):
+            raise InputError("the event has no boundaries; drag across the waveform, or type its start and end")
+        if not 0 <= round(onset_s, 3) < round(offset_s, 3) <= duration_s + 0.01:
+            raise InputError(f"the event must start before it ends, within 0 to {duration_s:.2f} s; correct its times")
+        return cls(annotator, verdict, label, round(onset_s, 3), round(offset_s, 3), *map(bool, flags))
+
+
+def checked_name(text: object, what: str) -> str:
+    name = " ".join(unicodedata.normalize("NFC", text).split()) if isinstance(text, str) else ""
+    if not 0 < len(name) <= _LONGEST_NAME or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
+        raise InputError(f"{what} is missing or unusable; type 1 to {_LONGEST_NAME} printable characters")
+    return name
+
+
+class State(StrEnum):
+    UNLABELLED = "unlabelled"
+    WANTS_SECOND = "second"
+    DISPUTED = "disputed"
+    SETTLED = "settled"
+
+
+class Outcome(NamedTuple):
+    state: State
+    merged: Entry | None = None
+
+
+def merge(video: str, entries: Sequence[Entry], second_share: float) -> Outcome:
+    """What more than half of the annotators agree on: their median boundaries, and flags by majority."""
+    opinions = [entry for entry in entries if entry.verdict != "skip"]
+    if not opinions:
+        return Outcome(State.UNLABELLED)
+    if len(opinions) == 1:
+        return Outcome(State.WANTS_SECOND if _lottery(video) < second_share else State.SETTLED, opinions[0])
+    camps = ([other for other in opinions if _agree(entry, other)] for entry in opinions)
+    camp = max(camps, key=len)
+    voters = [entry for entry in opinions if entry.verdict == camp[0].verdict]
+    music, irrelevant = (2 * sum(votes) - len(voters) for votes in zip(*map(_flags, voters), strict=True))
+    if 2 * len(camp) <= len(opinions) or not music or not irrelevant:
+        return Outcome(State.DISPUTED)
+    merged = camp[0]._replace(
+        onset_s=statistics.median(entry.onset_s for entry in camp),
+        offset_s=statistics.median(entry.offset_s for entry in camp),
+        has_music=music > 0,
+        audio_irrelevant=irrelevant > 0,
+    )
+    return Outcome(State.SETTLED, merged)
+
+
+def _flags(entry: Entry) -> tuple[bool, bool]:
+    return entry.has_music, entry.audio_irrelevant
+
+
+def _agree(first: Entry, second: Entry) -> bool:
+    apart_s = round(max(abs(first.onset_s - second.onset_s), abs(first.offset_s - second.offset_s)), 3)
+    return first.label.casefold() == second.label.casefold() and apart_s < DISAGREEMENT_S  # "none" has no label
+
+
+def _lottery(video: str) -> float:
+    """A fixed number in [0, 1), so that a larger share keeps the videos of a smaller one."""
+    return int.from_bytes(hashlib.sha256(video.encode()).digest()[:6]) / 2**48

@@ -1,0 +1,197 @@
+"""Cut a stretch out of a video, exactly: by copying its picture where that is possible, else by coding it anew."""
+
+import itertools
+import math
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer, OutputContainer
+from av.filter import Graph
+from av.video.frame import PictureType
+
+from bgmsep.errors import MediaError
+from bgmsep.files import atomic
+from bgmsep.findings import Span
+from bgmsep.media import Sound, write_like
+from bgmsep.media.codecs import Target, choose_encoding
+from bgmsep.media.encoding import encode
+from bgmsep.media.reading import is_picture, open_input, origin_of
+from bgmsep.media.spool import Spool
+
+LONGEST_S = 3 * 3600
+_TICK = Fraction(1, 90_000)
+_FURTHEST_SNAP_S = 0.13
+_SEEK_MARGINS_S = (0, 2, 20, math.inf)  # some formats land after the time asked for, or between key frames
+_PREVIEW_SIDE = 480
+_SILENT_RATE = 48_000
+
+
+@dataclass(frozen=True)
+class Footage:
+    """A video, on bgmsep's timeline: time 0 is where its picture or its sound first plays."""
+
+    path: Path
+    duration_s: float
+    origin_s: float  # the timestamp of time 0
+    sound: Sound | None
+    container: str
+    codec: str
+
+    @classmethod
+    def open(cls, path: Path) -> "Footage":
+        with open_input(path) as container:
+            picture = _picture(container, path)
+            sound, origin_s = Sound.open(path) if container.streams.audio else None, float(origin_of(container))
+            duration_s = max(_end_s(container, picture) - origin_s, 0)
+            if sound and container.streams[sound.stream_index].duration:
+                duration_s = max(duration_s, sound.duration_s)
+            if not 0 < duration_s <= LONGEST_S:
+                raise MediaError(f"{path} lasts {duration_s:.0f} s; give videos of up to {LONGEST_S // 3600} hours")
+            return cls(path, duration_s, origin_s, sound, container.format.name, picture.codec.canonical_name)
+
+    @property
+    def mimetype(self) -> str | None:
+        """Its type, if a browser that knows its codec would show it on our timeline."""
+        types = {"mov": "video/mp4", "matroska": "video/webm"}
+        return types.get(self.container.split(",")[0]) if abs(self.origin_s) < 0.03 else None
+
+    def copyable_start(self, start_s: float) -> float | None:
+        """The time of the frame on show at `start_s`, if a copy of the picture can start there."""
+        if not (self.sound and self.container.startswith("mov") and self.codec in ("h264", "hevc")):
+            return None
+        if not start_s:
+            return 0.0
+        with open_input(self.path) as container:
+            picture, wanted_s = _picture(container, self.path), self.origin_s + start_s + 1e-6
+            container.seek(int(wanted_s * av.time_base))
+            packets = (packet for packet in container.demux(picture) if packet.pts is not None)
+            early = itertools.takewhile(lambda packet: _seconds(packet.dts, picture) <= wanted_s, packets)
+            times_s = [_seconds(packet.pts, picture) for packet in early]
+        near = [time_s - self.origin_s for time_s in times_s if 0 <= wanted_s - time_s < _FURTHEST_SNAP_S]
+        return max(0.0, *near) if near else None
+
+    def copy(self, output: Path, span: Span) -> None:
+        """The picture's own packets, from a `copyable_start`. The MP4 file hides those that lead up to it."""
+        assert self.sound
+        is_whole = span == (0, self.duration_s)
+        with atomic(output) as draft, closing(Spool(self.sound.channels, self.sound.dtype, draft.parent)) as samples:
+            for block in self.blocks(span):
+                samples.append(block, changed=False)
+            samples.complete()
+            write_like(self.sound, samples, draft, name=output, part=None if is_whole else span)
+
+    def recode(self, output: Path, span: Span, *, preview: bool = False) -> None:
+        """Upright H.264 with AAC sound, silent if need be. A preview is small, and has no sound."""
+        options = {"movflags": "+faststart", "fflags": "+bitexact"}
+        try:
+            with atomic(output) as draft, ExitStack() as stack:
+                file = stack.enter_context(av.open(f"file:{draft}", "w", format="mp4", container_options=options))
+                frames = stack.enter_context(closing(self._frames(span, preview)))
+                first = next(frames)
+                quality = {"preset": "ultrafast", "g": "10"} if preview else {"preset": "veryfast", "crf": "20"}
+                picture = file.add_stream("libx264", 30, quality, width=first.width, height=first.height)
+                picture.codec_context.time_base, picture.codec_context.thread_count = _TICK, 0 if preview else 1
+                for colour in ("colorspace", "color_primaries", "color_trc", "color_range"):
+                    setattr(picture.codec_context, colour, getattr(first, colour))
+                sound = () if preview else self._add_sound(file, output, span, stack)
+                for frame in itertools.chain([first], frames, [None]):
+                    file.mux(picture.encode(frame))
+                file.mux(list(sound))
+        except av.FFmpegError as error:
+            raise MediaError(f"cannot convert {self.path}: {error.strerror}; replace the file") from error
+
+    def blocks(self, span: Span) -> Iterator[np.ndarray]:
+        """The sound as (channels, samples), padded with silence where the picture outlasts it."""
+        assert self.sound
+        rate, blocks = self.sound.sample_rate, self.sound.blocks(*span)
+        missing = round(span[1] * rate) - round(span[0] * rate)
+        for block in () if 0 < self.sound.duration_s <= span[0] else blocks:
+            missing -= block.shape[1]
+            yield block
+        for done in range(0, missing, rate):
+            yield np.zeros((self.sound.channels, min(rate, missing - done)), self.sound.dtype)
+
+    def _add_sound(self, file: OutputContainer, output: Path, span: Span, stack: ExitStack) -> Iterator[av.Packet]:
+        if self.sound:
+            encoding = choose_encoding(self.sound, Target.named(output))
+            return encode(file, self.blocks(span), self.sound, encoding, Fraction(0), stack)[1]
+        stream = file.add_stream("aac", _SILENT_RATE, layout="mono")
+        samples = np.zeros((1, round((span[1] - span[0]) * _SILENT_RATE)), np.float32)
+        silence = av.AudioFrame.from_ndarray(samples, "fltp", "mono")
+        silence.sample_rate, silence.pts = _SILENT_RATE, 0
+        return iter([*stream.encode(silence), *stream.encode(None)])
+
+    def _frames(self, span: Span, preview: bool) -> Generator[av.VideoFrame, None, None]:
+        """Upright frames, timed from the span's start. The first is the one on show at that moment."""
+        start_s, end_s = (self.origin_s + time_s for time_s in span)
+        for margin_s in _SEEK_MARGINS_S:
+            with open_input(self.path) as container:
+                stream, from_start = _picture(container, self.path), margin_s >= span[0]
+                stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", 0 if preview else 1
+                if not from_start:
+                    container.seek(int((start_s - margin_s) * av.time_base))
+                frames = _decode(container, stream)
+                first_s, shown = next(frames, (0, None))
+                if shown is None or not (from_start or (shown.key_frame and first_s <= start_s)):
+                    continue
+                graph, tick = _upright(shown, stream, _PREVIEW_SIDE if preview else math.inf), 0
+                for time_s, frame in itertools.chain(frames, [(end_s, shown)]):
+                    if (until := round((min(time_s, end_s) - start_s) / _TICK)) > tick + 1:
+                        graph.push(shown)
+                        upright = graph.vpull()
+                        upright.pts, upright.time_base, upright.pict_type, tick = tick, _TICK, PictureType.NONE, until
+                        yield upright
+                    if time_s >= end_s:
+                        return
+                    shown = frame
+        raise MediaError(f"cannot decode the picture of {self.path}; replace the file")
+
+
+def _picture(container: InputContainer, path: Path) -> av.VideoStream:
+    for stream in container.streams.video:
+        if is_picture(stream) and stream.codec_context:
+            return stream
+    raise MediaError(f"{path} has no picture that can be decoded; give a video")
+
+
+def _seconds(ticks: int | None, stream: av.VideoStream) -> float:
+    return float((ticks or 0) * (stream.time_base or 0))
+
+
+def _end_s(container: InputContainer, picture: av.VideoStream) -> float:
+    if picture.duration:
+        return _seconds((picture.start_time or 0) + picture.duration, picture)
+    if container.duration:
+        return container.duration / av.time_base
+    # Browsers' and screen recorders' files state no length.
+    return max(_seconds((packet.pts or 0) + (packet.duration or 0), picture) for packet in container.demux(picture))
+
+
+def _decode(container: InputContainer, stream: av.VideoStream) -> Iterator[tuple[float, av.VideoFrame]]:
+    """Frames with their times. A damaged packet is passed over, as a player does."""
+    keeps_order_only = container.format.name == "avi"  # it stores no time of showing
+    for packet in container.demux(stream):
+        with suppress(av.InvalidDataError):
+            for frame in stream.decode(packet):
+                ticks = frame.dts if keeps_order_only or frame.pts is None else frame.pts
+                if ticks is not None:
+                    yield _seconds(ticks, stream), frame
+
+
+def _upright(frame: av.VideoFrame, stream: av.VideoStream, shorter_side: float) -> Graph:
+    """A filter to square pixels, even sides and the right way up."""
+    width, height = frame.width * float(stream.sample_aspect_ratio or 1), frame.height
+    scale = min(1, shorter_side / min(width, height))
+    size = ":".join(str(max(round(side * scale / 2) * 2, 2)) for side in (width, height))
+    turns = [("transpose", "cclock")] * (round(frame.rotation / 90) % 4)
+    graph = Graph()
+    graph.threads = 1
+    source = graph.add_buffer(width=frame.width, height=frame.height, format=frame.format, time_base=stream.time_base)
+    steps = [graph.add(*step) for step in [("scale", size), ("format", "yuv420p"), *turns]]
+    graph.link_nodes(source, *steps, graph.add("buffersink")).configure()
+    return graph

@@ -1,0 +1,80 @@
+"""What the page plays and draws of a video's sound, and what bgmsep suggests about it."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+from avel.annotate.footage import Footage
+from avel.annotate.store import Suggestion
+from bgmsep.dsp.layout import downmix
+from bgmsep.dsp.stft import Stft
+from bgmsep.findings import Span
+from bgmsep.separation.pipeline import Separator
+from bgmsep.separation.recording import Recording
+
+RATE = 32_000
+ROWS = 128
+_STFT = Stft(256, 4)
+_MOST_COLUMNS = 16_000  # browsers limit the width of a canvas
+_BLOCK_FRAMES = 4000
+_KNEE_HZ = 700  # rows are spaced evenly below it, and by octaves above: the mel scale
+_RANGE_DB = 70
+_STEP_S = 0.02
+_LONGEST_PAUSE_S = 1.5  # within one event
+_LEAST_CONTRAST_DB = 10
+
+
+def listen(footage: Footage, wav: Path) -> Suggestion | None:
+    """Write the original and the cleaned sound as the two channels of one file, which keeps them in step."""
+    with soundfile.SoundFile(wav, "w", RATE, 2, "PCM_16", format="WAV") as file:
+        if footage.sound is None:
+            for start in range(0, samples := round(footage.duration_s * RATE), RATE):
+                file.write(np.zeros((min(RATE, samples - start), 2), np.int16))
+            return None
+        separator, recording = Separator(device="cpu"), Recording(footage.sound.sample_rate)
+        resampler = soxr.ResampleStream(recording.sample_rate, RATE, 2)
+        for foreground, music in separator.stream(footage.blocks((0, footage.duration_s)), recording):
+            file.write(resampler.resample_chunk(np.stack([downmix(foreground + music), downmix(foreground)], 1)))
+        file.write(resampler.resample_chunk(np.zeros((0, 2), np.float32), last=True))
+    step = round(_STEP_S * RATE)
+    blocks = soundfile.blocks(wav, step * 500, dtype="float32", fill_value=0)
+    power = np.concatenate([np.square(block).reshape(-1, step, 2).mean(1) for block in blocks])
+    original, cleaned = power[: math.ceil(footage.duration_s / _STEP_S)].T
+    if not original.any():
+        return None
+    # Where cleaning leaves next to nothing, the event may be the music itself.
+    onset_s, offset_s = loudest_stretch(cleaned if cleaned.sum() > 0.01 * original.sum() else original)
+    music_s = sum(max(min(end, offset_s) - max(start, onset_s), 0) for start, end in recording.findings().music_spans)
+    return Suggestion(round(onset_s, 2), min(round(offset_s, 2), footage.duration_s), music_s > 0)
+
+
+def loudest_stretch(power: np.ndarray) -> Span:
+    """The run of sound with the most energy, given the power of each 20 ms. A steady sound is one run."""
+    level_db = 10 * np.log10(power + 1e-12)
+    floor_db, peak_db = np.percentile(level_db, 10), np.sort(level_db)[-5:].mean()
+    if peak_db - floor_db < _LEAST_CONTRAST_DB:
+        return 0.0, len(power) * _STEP_S
+    loud = np.flatnonzero(level_db > max(peak_db - 20, (floor_db + peak_db) / 2))
+    runs = np.split(loud, np.flatnonzero(np.diff(loud) > _LONGEST_PAUSE_S / _STEP_S) + 1)
+    best = max(runs, key=lambda run: power[run].sum())
+    return float(best[0] * _STEP_S), float((best[-1] + 1) * _STEP_S)
+
+
+def draw(wav: Path) -> np.ndarray:
+    """uint8 (2, 1 + ROWS, columns): for each channel, the waveform's peaks, then the spectrogram from the top."""
+    hop = _STFT.hop_samples
+    frames_each = math.ceil(soundfile.info(wav).frames / hop / _MOST_COLUMNS)
+    edges_hz = np.geomspace(_KNEE_HZ, _KNEE_HZ + RATE / 2, ROWS, endpoint=False) - _KNEE_HZ
+    edges = np.rint(edges_hz / RATE * _STFT.window_samples).astype(int)
+    peaks, levels = [], []
+    for block in soundfile.blocks(wav, hop * frames_each * math.ceil(_BLOCK_FRAMES / frames_each), dtype="float32"):
+        starts = np.arange(0, len(block), hop * frames_each)
+        peaks.append(np.maximum.reduceat(np.abs(block.T), starts, axis=-1))
+        rows = np.maximum.reduceat(np.abs(_STFT.forward(block.T)), edges, axis=1)
+        levels.append(np.maximum.reduceat(rows, starts // hop, axis=-1))
+    peak, level = (np.concatenate(parts, axis=-1) for parts in (peaks, levels))
+    brightness = 1 + 20 * np.log10(level[:, ::-1] / (level.max() + 1e-9) + 1e-9) / _RANGE_DB
+    return (255 * np.concatenate([peak[:, None] / (peak.max() + 1e-9), brightness.clip(0)], axis=1)).astype(np.uint8)

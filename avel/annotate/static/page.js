@@ -1,0 +1,258 @@
+// The form, the keys and the moves between videos. Whatever users wrote is set as text, never as markup.
+import { Picture } from "./picture.js";
+import { Timeline } from "./timeline.js";
+
+const STATES = {
+  unlabelled: "Unlabelled", second: "Wants a second annotator", disputed: "Disputed: wants another annotator", settled: "Done",
+};
+const STATUSES = { suggested: "Suggested by bgmsep; not saved", edited: "Not saved", saved: "Saved", empty: "" };
+const VERDICTS = { none: "no event", skip: "skipped" };
+
+const $ = (id) => document.getElementById(id);
+const address = (path, query) => `${path}?${new URLSearchParams(query)}`;
+const timeline = new Timeline($("timeline"), (start, end) => edit({ onset: start, offset: end }));
+const picture = new Picture($("picture"), $("picture-note"), timeline.audio, address);
+
+let annotator, video, suggestion, status, lastLabel = "", busy = false;
+let listening; // the latest request for a sound; answers to earlier ones are dropped
+let touched = new Set(); // the fields that a late suggestion must leave alone
+
+async function ask(path, query = {}, entry = undefined) {
+  const post = entry && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(entry) };
+  const response = await fetch(address(path, { annotator, ...query }), post).catch(() => {
+    throw new Error("avel does not answer; start `avel annotate` again, then try once more");
+  });
+  const answer = await response.json();
+  if (!response.ok) throw Object.assign(new Error(answer.error), { isStale: response.status === 409 });
+  return answer;
+}
+
+function say(text, { good = false } = {}) {
+  Object.assign($("message"), { textContent: text, className: good ? "news" : "" });
+}
+
+/** One save or move at a time, so that a second key press cannot land on the next video. */
+async function act(action) {
+  if (busy) return;
+  busy = true;
+  say("");
+  await action().catch((error) => say(error.message));
+  busy = false;
+}
+
+function setStatus(next) {
+  status = $("status").dataset.is = $("timeline").dataset.is = next;
+  const verdict = next === "saved" && VERDICTS[video.own.verdict];
+  $("status").textContent = STATUSES[next] + (verdict ? `: ${verdict}` : "");
+}
+
+function fill(values) {
+  for (const [id, value] of Object.entries(values)) {
+    if ($(id).type === "checkbox") $(id).checked = value;
+    else $(id).value = typeof value === "number" ? Number(value.toFixed(2)) : value;
+  }
+  timeline.mark($("onset").valueAsNumber, $("offset").valueAsNumber);
+}
+
+function edit(values, ...typed) {
+  if (!video) return;
+  fill(values);
+  touched = new Set([...touched, ...Object.keys(values), ...typed]);
+  setStatus("edited");
+}
+
+function markHere(id) {
+  const now = timeline.audio.currentTime, [start, end] = [$("onset").valueAsNumber, $("offset").valueAsNumber];
+  if (!video?.duration_s) return;
+  edit(id === "onset" ? { onset: now, offset: end > now ? end : video.duration_s } : { onset: start < now ? start : 0, offset: now });
+}
+
+function showStanding() {
+  const { unlabelled = 0, second = 0, disputed = 0, settled = 0 } = video.progress;
+  const total = unlabelled + second + disputed + settled, count = (number) => number.toLocaleString("en");
+  Object.assign($("bar"), { max: total, value: total - unlabelled });
+  $("progress").textContent = `${count(total - unlabelled)} of ${count(total)} labelled`
+    + (second ? ` · ${count(second)} for a second annotator` : "") + (disputed ? ` · ${count(disputed)} disputed` : "");
+  $("name").textContent = video.name;
+  $("facts").textContent = `Video ${count(video.position)}` + (video.problem ? "" : ` · ${video.duration_s.toFixed(2)} s`);
+  [$("state").textContent, $("state").dataset.is] = [STATES[video.state], video.state];
+  $("classes").replaceChildren(...video.classes.map((name) => new Option(name)));
+  $("entries").replaceChildren();
+  if (video.own) addRow(`${video.own.annotator} (you)`, video.own);
+  for (const entry of video.others) addRow(entry.annotator, entry);
+  if (suggestion) addRow("bgmsep's suggestion", suggestion).className = "suggestion";
+}
+
+function addRow(who, entry) {
+  const row = $("entries").insertRow(), flag = (value) => (value === undefined ? "" : value ? "yes" : "no");
+  const cells = entry.verdict in VERDICTS
+    ? [`(${VERDICTS[entry.verdict]})`, "", "", "", ""]
+    : [entry.label ?? "", entry.onset_s.toFixed(2), entry.offset_s.toFixed(2), flag(entry.has_music), flag(entry.audio_irrelevant)];
+  for (const text of [who, ...cells]) row.insertCell().textContent = text;
+  return row;
+}
+
+async function open(name) {
+  video = await ask("/api/video", { video: name });
+  history.replaceState(null, "", address("/", { video: name }));
+  [suggestion, touched] = [null, new Set()];
+  timeline.clear();
+  picture.show(video);
+  const own = video.own?.verdict === "event" ? video.own : null;
+  fill({
+    label: own?.label || video.label || video.others.find((entry) => entry.label)?.label || lastLabel,
+    onset: own?.onset_s ?? "",
+    offset: own?.offset_s ?? "",
+    music: own?.has_music ?? false,
+    irrelevant: own?.audio_irrelevant ?? video.has_sound === false,
+  });
+  setStatus(video.own ? "saved" : "empty");
+  showStanding();
+  $("clock").textContent = "";
+  $("sound-note").textContent = video.problem ? "This file cannot be read. K skips it." : "Listening…";
+  if (!video.problem) listen(video.name);
+}
+
+async function listen(name) {
+  const turn = (listening = Symbol());
+  try {
+    const sound = await ask("/api/sound", { video: name });
+    if (turn !== listening || name !== video.name) return;
+    await timeline.show(address("/media/sound", { video: name }), sound, video.duration_s);
+    if (turn !== listening || name !== video.name) return;
+    $("sound-note").textContent = video.has_sound ? "" : "This video has no sound.";
+    suggestion = sound.suggestion;
+    const offered = suggestion && !video.own ? { onset: suggestion.onset_s, offset: suggestion.offset_s, music: suggestion.has_music } : {};
+    fill(Object.fromEntries(Object.entries(offered).filter(([id]) => !touched.has(id))));
+    if (suggestion && status === "empty") setStatus("suggested");
+    showStanding();
+    prepareNext();
+  } catch (error) {
+    if (turn === listening && name === video.name) $("sound-note").textContent = error.message;
+  }
+}
+
+async function prepareNext() {
+  try {
+    const { name } = await ask("/api/find", { kind: $("kind").value, after: video.name });
+    if (name) await fetch(address("/api/sound", { video: name }), { method: "HEAD" });
+  } catch {} // reported when that video's turn comes
+}
+
+const mayLeave = () => status !== "edited" || confirm("Leave this video without saving your changes?");
+
+async function go(query, otherwise) {
+  const { name } = await ask("/api/find", { after: video?.name ?? "", ...query });
+  if (!name) return say(otherwise, { good: true });
+  if (mayLeave()) await open(name);
+}
+
+const next = () => go({ kind: $("kind").value }, {
+  todo: "Nothing is left for you to label. `avel export` makes the dataset.",
+  disputed: "No video is disputed.",
+  skipped: "No video is skipped.",
+}[$("kind").value]);
+
+async function save(verdict) {
+  const entry = {
+    annotator, verdict, label: $("label").value, onset_s: $("onset").valueAsNumber, offset_s: $("offset").valueAsNumber,
+    has_music: $("music").checked, audio_irrelevant: $("irrelevant").checked,
+    fingerprint: video.fingerprint, replacing: video.own?.revision ?? 0,
+  };
+  const before = touched;
+  try {
+    video = await ask("/api/video", { video: video.name }, entry);
+    if (verdict === "event") lastLabel = video.own.label;
+    else fill({ onset: "", offset: "" });
+    if (touched === before) setStatus("saved"); // else it was edited again meanwhile
+  } catch (error) {
+    if (error.isStale) {
+      video = await ask("/api/video", { video: video.name });
+      setStatus("edited");
+    }
+    throw error;
+  } finally {
+    showStanding();
+  }
+}
+
+async function start() {
+  const folder = await ask("/api/folder");
+  $("folder").textContent = folder.name;
+  $("annotator").value = annotator = sessionStorage.annotator ?? folder.annotator;
+  const named = new URLSearchParams(location.search).get("video");
+  if (named) await open(named).catch((error) => say(error.message));
+  if (!video) await next();
+  if (!video) await go({ kind: "any" });
+}
+
+async function changeAnnotator() {
+  const name = $("annotator").value.trim();
+  if (name && mayLeave()) {
+    await ask("/api/video", { video: video.name, annotator: name }); // refuses a name that cannot be stored
+    sessionStorage.annotator = annotator = name;
+    await open(video.name);
+  }
+}
+
+const CLICKS = {
+  previous: () => act(() => go({ kind: "any", back: 1 })),
+  following: () => act(() => go({ kind: "any" })),
+  next: () => act(next),
+  save: () => act(() => save("event")),
+  "save-next": () => act(() => save("event").then(next)),
+  none: () => act(() => save("none").then(next)),
+  skip: () => act(() => (video.own || !video.fingerprint ? next() : save("skip").then(next))), // never undoes an entry
+  play: () => timeline.toggle(),
+  picture: () => timeline.toggle(),
+  "play-event": () => timeline.play($("onset").valueAsNumber || 0, $("offset").valueAsNumber || undefined),
+  "zoom-in": () => timeline.zoom(2),
+  "zoom-out": () => timeline.zoom(0.5),
+  cleaned: () => {
+    $("cleaned").ariaPressed = $("cleaned").ariaPressed !== "true";
+    timeline.hearCleaned($("cleaned").ariaPressed === "true");
+  },
+};
+const KEYS = {
+  I: () => markHere("onset"),
+  O: () => markHere("offset"),
+  B: () => edit({ music: !$("music").checked }),
+  R: () => edit({ irrelevant: !$("irrelevant").checked }),
+  L: () => $("label").select(),
+  "=": CLICKS["zoom-in"],
+  ArrowLeft: (event) => timeline.skip(event.shiftKey ? -1 : -0.04),
+  ArrowRight: (event) => timeline.skip(event.shiftKey ? 1 : 0.04),
+};
+for (const control of document.querySelectorAll("button[data-key]")) {
+  KEYS[control.dataset.key] = (event) => event.repeat || CLICKS[control.id]();
+}
+
+function onKey(event) {
+  const { target } = event, key = event.key === " " ? "Space" : event.key?.length === 1 ? event.key.toUpperCase() : event.key;
+  const typing = target.matches("select, input:not([type=checkbox])");
+  if (event.isComposing || event.metaKey || event.ctrlKey !== event.altKey) return; // both together are AltGr
+  if (key === "Enter" && target.id === "search") {
+    return act(() => go({ kind: "any", text: target.value }, "No video has that in its name."));
+  }
+  if (key === "Escape" || (typing && key === "Enter")) target.blur();
+  const isNative = typing ? !(key === "Enter" && $("entry").contains(target))
+    : target.matches(key === "Enter" ? "button" : "button, input") && ["Enter", "Space"].includes(key);
+  if (isNative || !(key in KEYS)) return;
+  event.preventDefault();
+  KEYS[key](event);
+}
+
+for (const [id, handler] of Object.entries(CLICKS)) $(id).addEventListener("click", handler);
+// A control that was clicked gives the keys back to the page.
+document.addEventListener("pointerup", () => setTimeout(() => document.querySelector("button:focus, [type=checkbox]:focus")?.blur()));
+$("timeline").addEventListener("pointerdown", () => document.activeElement.blur(), true);
+$("kind").addEventListener("change", (event) => event.target.blur());
+$("entry").addEventListener("input", (event) => edit({}, event.target.id));
+$("annotator").addEventListener("change", () => act(changeAnnotator).then(() => ($("annotator").value = annotator)));
+document.addEventListener("keydown", onKey);
+window.addEventListener("beforeunload", (event) => status === "edited" && event.preventDefault());
+timeline.audio.addEventListener("timeupdate", () => ($("clock").textContent = `${timeline.audio.currentTime.toFixed(2)} s`));
+for (const event of ["play", "pause", "emptied"]) {
+  timeline.audio.addEventListener(event, () => ($("play").textContent = timeline.audio.paused ? "Play" : "Pause"));
+}
+act(start);
