@@ -26,6 +26,7 @@ _SUMMARY = {
     "mean_event_s": ("mean event (s)", ".2f"),
     "background_percent": ("background seconds (%)", ".1f"),
     "music_percent": ("clips with music (%)", ".2f"),
+    "class_mean_music_percent": ("the same, as a mean over classes", ".2f"),
     "portrait_9_16_percent": ("clips at 9:16 (%)", ".1f"),
 }
 
@@ -34,26 +35,28 @@ def run(selection: Selection) -> Report:
     dataset, notes = selection.dataset, selection.notes
     clips, filmed = dataset.clips, [clip for clip in dataset.clips if clip.video]
     classes, aspects = by_class(dataset), count_aspects(picture_sizes(filmed, selection.config))
+    overall, shares = _describe(clips), [row["music_percent"] for row in classes if row["music_percent"] is not None]
     summary = {
         "clips": len(clips),
         "classes": len(classes),
         "smallest_class": min(row["clips"] for row in classes),
-        "mean_event_s": _describe(clips)["mean_event_s"],
+        "mean_event_s": overall["mean_event_s"],
         "background_percent": 100 * float(np.mean(dataset.segment_labels(clips) == dataset.background)),
-        "music_percent": _describe(clips)["music_percent"],
+        "music_percent": overall["music_percent"],
+        "class_mean_music_percent": float(np.mean(shares)) if shares else None,
         "portrait_9_16_percent": sum(row["percent"] for row in aspects if row["aspect"] == "9:16") if filmed else None,
     }
     if len(filmed) < len(clips):
-        notes.append(f"aspect ratios need the videos, and data.videos holds those of {len(filmed):,} clips")
+        notes.append(f"aspect ratios need the videos, and {len(clips) - len(filmed):,} clips have none in data.videos")
     if unflagged := sum(clip.has_music is None for clip in clips):
         notes.append(f"{unflagged:,} clips have no haveBGM flag, and are left out of the shares with music")
     published = paper.STATISTICS if selection.published == "ave-pm" and not selection.is_subset else {}
-    notes += filter(None, [paper.STATISTICS_NOTE if published else "", paper.CREDITS.get(selection.published)])
+    notes += filter(None, [paper.CREDITS.get(selection.published)])
     sheets = {"results": classes, "durations": count_durations(clips), "aspects": aspects}
     record = {"notes": notes, "summary": summary, "paper": published, "classes": classes}
     return Report(
         "statistics",
-        _lines(summary, published, classes, notes),
+        _lines(summary, published, classes, notes + [paper.STATISTICS_NOTE] * bool(published)),
         record | {"durations": sheets["durations"], "aspects": aspects},
         {name: rows for name, rows in sheets.items() if rows},
         partial(_draw, f"{selection.name}: {selection.size}", summary, sheets, notes),

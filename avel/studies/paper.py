@@ -48,10 +48,13 @@ STATISTICS = {
     "classes": 86,
     "smallest_class": 114,
     "mean_event_s": 8.55,
-    "music_percent": 59.11,
+    "class_mean_music_percent": 59.11,  # its "average BGM ratio"
     "portrait_9_16_percent": 94.7,
 }
-STATISTICS_NOTE = "the paper's figures are from its sections 3.2 and 3.3; its Table 1 counts 25,335 clips, not 24,450"
+STATISTICS_NOTE = (
+    "the paper's figures are from its sections 3.2 and 3.3; its Table 1 counts 25,335 clips, "
+    "and its text gives 59.11% as the share of all clips"
+)
 FIGURE_4_NOTE = (
     "the paper's Figure 4 gives no numbers: with YOLOv5 on its unpublished S-LM and S-PM subsets, it finds objects "
     "central in landscape, and tall and low in portrait"
@@ -69,11 +72,11 @@ def beside(
     if selection.published != "ave-pm":
         return results
     scores = [replace(s, paper=table.get((s.model, s.audio))) if s.subset == EVERY_CLIP else s for s in results.scores]
-    note = differences(f"{title}, on S-PM", selection, results.split, *also)
+    note = differences(f"{title}, on S-PM", selection, results.split, *also, varied=results.varied)
     return replace(results, scores=scores, notes=[*results.notes, note])
 
 
-def differences(title: str, selection: Selection, split: str, *also: str) -> str:
+def differences(title: str, selection: Selection, split: str, *also: str, varied: str = "") -> str:
     """The note that goes with the paper's accuracies, wherever they are shown."""
     config, default = selection.config, Encoders()
     encoders, training = config.encoders, config.training
@@ -84,6 +87,7 @@ def differences(title: str, selection: Selection, split: str, *also: str) -> str
             getattr(encoders, name) != getattr(default, name)
             for name in ("audio", "visual", "size", "frames_per_second")
         ),
+        f"uses the {encoders.recipe} recipe": varied != "recipe" and encoders.recipe != default.recipe,
         "changes the models' options or schedules": any(
             [*config.models.values(), training.epochs, training.batch_size, training.learning_rate]
         ),

@@ -27,4 +27,4 @@ def run(selection: Selection, *, split: str, say: Callable[[str], object]) -> Re
     crops = f"random recipes train on {config.encoders.draws} crop(s) of each clip, and are scored on the centre crop"
     notes, scores = [*selection.notes, crops], compare(by_model, dataset, split)
     results = Results(split, training.seeds, training.supervision, "blind", notes, scores, varied="recipe")
-    return comparison("recipes", paper.beside(results, selection, paper.TABLE_3, "Table 3"))
+    return comparison("recipes", paper.beside(results, selection, paper.TABLE_3, "Table 3", "tests on no random crop"))

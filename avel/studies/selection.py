@@ -73,11 +73,11 @@ def _listed(path: Path, whole: Dataset) -> list[Clip]:
     """The file only chooses clips. Its other columns must agree, which catches another dataset's list."""
     by_name, clips = {name_key(clip.name): clip for clip in whole.clips}, {}
     for row in Annotations(path).rows:
-        clip = by_name.get(name_key(row.clip)) or by_name.get(row.clip.removeprefix("'"))
+        clip = by_name.get(name_key(row.clip))
         if clip is None:
             raise InputError(f"{path} lists the clip {row.clip!r}, which the dataset lacks; give its own subset")
         label = whole.classes[clip.label]
-        if row.label not in (None, label, f"'{label}") or SPLIT_NAMES.get(row.split or clip.split) != clip.split:
+        if row.label not in (None, label) or SPLIT_NAMES.get(row.split or clip.split) != clip.split:
             raise InputError(
                 f"{path} disagrees with the dataset, where {clip.name!r} is a {clip.split} clip of {label!r}; "
                 "give that dataset's own subset, or correct the row"

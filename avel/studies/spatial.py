@@ -149,7 +149,8 @@ def _draw(surveys: list[Survey], names: dict[int, str], notes: list[str], path: 
         maps = figure.subplots(1, len(surveys), squeeze=False, width_ratios=[s.aspect for s in surveys])[0]
     else:
         heights = [min(3 / survey.aspect, 3.6) + 0.55 for survey in surveys]
-        figure = figures.new_figure(3 * columns + 1.2, sum(heights))
+        width = max(min(3.6 * survey.aspect, 3) for survey in surveys)
+        figure = figures.new_figure(max(width * columns + 1.2, 6), sum(heights))
         grid = figure.subplots(len(surveys), columns, squeeze=False, height_ratios=heights)
         maps = grid[:, 0]
         for survey, panels in zip(surveys, grid[:, 1:], strict=True):
@@ -163,7 +164,7 @@ def _draw(surveys: list[Survey], names: dict[int, str], notes: list[str], path: 
         _outline(panel, centre_crop(survey.aspect), color="white", linestyle="--")
         panel.set(aspect=1 / survey.aspect, xticks=[], yticks=[])
         panel.set_title(f"{survey.name}\n{survey.frames:,} frames", parse_math=False)
-    figure.colorbar(image, ax=figure.axes, shrink=0.8, aspect=30, label="Frames with an object here (%)")
+    figure.colorbar(image, ax=figure.axes, aspect=30, panchor=False, label="Frames with an object here (%)")
     figures.save(figure, path, ["the dashed square is the centre crop", *notes])
 
 

@@ -5,7 +5,6 @@ pytest.importorskip("timm", reason="needs the avel extra")
 import csv
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import soundfile
@@ -22,9 +21,7 @@ from avel.data.synthesis import _plan, synthesise
 from bgmsep import InputError
 from bgmsep.media import read
 from tests.helpers import RATE, make_media
-
-PUBLISHED = Path(__file__).parents[3] / "shared/annotations"
-needs_labels = pytest.mark.skipif(not PUBLISHED.exists(), reason="needs the published label files in ../shared")
+from tests.localization.stand_ins import PUBLISHED, needs_labels
 
 
 @needs_labels
