@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, TypeVar
 
+from avel.annotate.cutting import copy, recode
 from avel.annotate.entries import Entry, State
 from avel.annotate.folder import fingerprint_of
 from avel.annotate.footage import Footage
@@ -184,14 +185,15 @@ def _common(plans: list[Plan], least_clips: int, report: Report) -> list[Plan]:
 
 def _cut(folder: Path, plan: Plan) -> Plan:
     footage = Footage.open(plan.source.file)
-    for cut in plan.cuts:
-        if not (file := folder / f"{cut.name}.mp4").exists():
-            try:
-                (footage.copy if cut.is_copy else footage.recode)(file, cut.span)
-            except MediaError as error:
-                if isinstance(error.__cause__, OSError):
-                    raise _OutputError(str(error)) from error
-                raise
+    missing = {file: cut for cut in plan.cuts if not (file := folder / f"{cut.name}.mp4").exists()}
+    sounds = footage.sounds([cut.span for cut in missing.values()])
+    for (file, cut), samples in zip(missing.items(), sounds, strict=False):
+        try:
+            (copy if cut.is_copy else recode)(footage, file, cut.span, samples)
+        except MediaError as error:
+            if isinstance(error.__cause__, OSError):
+                raise _OutputError(str(error)) from error
+            raise
     return plan
 
 

@@ -1,34 +1,29 @@
-"""Cut a stretch out of a video, exactly: by copying its picture where that is possible, else by coding it anew."""
+"""A video's length, sound and upright frames, all on one timeline."""
 
 import itertools
 import math
-from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
-from av.container import InputContainer, OutputContainer
+from av.container import InputContainer
 from av.filter import Graph
 from av.video.frame import PictureType
 
 from bgmsep.errors import MediaError
-from bgmsep.files import atomic
 from bgmsep.findings import Span
-from bgmsep.media import Sound, write_like
-from bgmsep.media.codecs import Target, choose_encoding
-from bgmsep.media.encoding import encode
+from bgmsep.media import Sound
 from bgmsep.media.reading import is_picture, open_input, origin_of
-from bgmsep.media.spool import Spool
 
 LONGEST_S = 3 * 3600
-_TICK = Fraction(1, 90_000)
+TICK = Fraction(1, 90_000)
 _FURTHEST_SNAP_S = 0.13
 _SEEK_MARGINS_S = (0, 2, 20, math.inf)  # some formats land after the time asked for, or between key frames
-_PREVIEW_SIDE = 480
-_SILENT_RATE = 48_000
+SILENT_RATE = 48_000
 
 
 @dataclass(frozen=True)
@@ -41,6 +36,7 @@ class Footage:
     sound: Sound | None
     container: str
     codec: str
+    frame_rate: float
 
     @classmethod
     def open(cls, path: Path) -> "Footage":
@@ -52,7 +48,8 @@ class Footage:
                 duration_s = max(duration_s, sound.duration_s)
             if not 0 < duration_s <= LONGEST_S:
                 raise MediaError(f"{path} lasts {duration_s:.0f} s; give videos of up to {LONGEST_S // 3600} hours")
-            return cls(path, duration_s, origin_s, sound, container.format.name, picture.codec.canonical_name)
+            codec, frame_rate = picture.codec_context.codec.canonical_name, float(picture.average_rate or 0)
+            return cls(path, duration_s, origin_s, sound, container.format.name, codec, frame_rate)
 
     @property
     def mimetype(self) -> str | None:
@@ -62,7 +59,8 @@ class Footage:
 
     def copyable_start(self, start_s: float) -> float | None:
         """The time of the frame on show at `start_s`, if a copy of the picture can start there."""
-        if not (self.sound and self.container.startswith("mov") and self.codec in ("h264", "hevc")):
+        is_dense = self.frame_rate > 1 / _FURTHEST_SNAP_S  # else a copy would end far too late
+        if not (self.sound and self.container.startswith("mov") and self.codec in ("h264", "hevc") and is_dense):
             return None
         if not start_s:
             return 0.0
@@ -75,76 +73,52 @@ class Footage:
         near = [time_s - self.origin_s for time_s in times_s if 0 <= wanted_s - time_s < _FURTHEST_SNAP_S]
         return max(0.0, *near) if near else None
 
-    def copy(self, output: Path, span: Span) -> None:
-        """The picture's own packets, from a `copyable_start`. The MP4 file hides those that lead up to it."""
-        assert self.sound
-        is_whole = span == (0, self.duration_s)
-        with atomic(output) as draft, closing(Spool(self.sound.channels, self.sound.dtype, draft.parent)) as samples:
-            for block in self.blocks(span):
-                samples.append(block, changed=False)
-            samples.complete()
-            write_like(self.sound, samples, draft, name=output, part=None if is_whole else span)
+    @property
+    def sample_rate(self) -> int:
+        return self.sound.sample_rate if self.sound else SILENT_RATE
 
-    def recode(self, output: Path, span: Span, *, preview: bool = False) -> None:
-        """Upright H.264 with AAC sound, silent if need be. A preview is small, and has no sound."""
-        options = {"movflags": "+faststart", "fflags": "+bitexact"}
-        try:
-            with atomic(output) as draft, ExitStack() as stack:
-                file = stack.enter_context(av.open(f"file:{draft}", "w", format="mp4", container_options=options))
-                frames = stack.enter_context(closing(self._frames(span, preview)))
-                first = next(frames)
-                quality = {"preset": "ultrafast", "g": "10"} if preview else {"preset": "veryfast", "crf": "20"}
-                picture = file.add_stream("libx264", 30, quality, width=first.width, height=first.height)
-                picture.codec_context.time_base, picture.codec_context.thread_count = _TICK, 0 if preview else 1
-                for colour in ("colorspace", "color_primaries", "color_trc", "color_range"):
-                    setattr(picture.codec_context, colour, getattr(first, colour))
-                sound = () if preview else self._add_sound(file, output, span, stack)
-                for frame in itertools.chain([first], frames, [None]):
-                    file.mux(picture.encode(frame))
-                file.mux(list(sound))
-        except av.FFmpegError as error:
-            raise MediaError(f"cannot convert {self.path}: {error.strerror}; replace the file") from error
-
-    def blocks(self, span: Span) -> Iterator[np.ndarray]:
-        """The sound as (channels, samples), padded with silence where the picture outlasts it."""
-        assert self.sound
-        rate, blocks = self.sound.sample_rate, self.sound.blocks(*span)
-        missing = round(span[1] * rate) - round(span[0] * rate)
-        for block in () if 0 < self.sound.duration_s <= span[0] else blocks:
+    def blocks(self, end_s: float) -> Iterator[np.ndarray]:
+        """The sound up to `end_s` as (channels, samples), with silence wherever the picture runs on alone."""
+        rate, missing = self.sample_rate, round(end_s * self.sample_rate)
+        for block in self.sound.blocks(0, end_s) if self.sound else ():
             missing -= block.shape[1]
             yield block
         for done in range(0, missing, rate):
-            yield np.zeros((self.sound.channels, min(rate, missing - done)), self.sound.dtype)
+            yield np.zeros((self.sound.channels if self.sound else 1, min(rate, missing - done)), np.float32)
 
-    def _add_sound(self, file: OutputContainer, output: Path, span: Span, stack: ExitStack) -> Iterator[av.Packet]:
-        if self.sound:
-            encoding = choose_encoding(self.sound, Target.named(output))
-            return encode(file, self.blocks(span), self.sound, encoding, Fraction(0), stack)[1]
-        stream = file.add_stream("aac", _SILENT_RATE, layout="mono")
-        samples = np.zeros((1, round((span[1] - span[0]) * _SILENT_RATE)), np.float32)
-        silence = av.AudioFrame.from_ndarray(samples, "fltp", "mono")
-        silence.sample_rate, silence.pts = _SILENT_RATE, 0
-        return iter([*stream.encode(silence), *stream.encode(None)])
+    def sounds(self, spans: Sequence[Span]) -> Iterator[np.ndarray]:
+        """The sound of each of these rising spans, from one pass over the file."""
+        blocks = self.blocks(spans[-1][1])
+        held = next(blocks)
+        position = held.shape[1]  # of the end of what is held
+        for span in spans:
+            start, end = (round(time_s * self.sample_rate) for time_s in span)
+            while position < end:
+                block = next(blocks)
+                held = np.concatenate([held, block], axis=1) if position > start else block
+                position += block.shape[1]
+            held = held[:, start - position :]
+            yield held[:, : end - start]
 
-    def _frames(self, span: Span, preview: bool) -> Generator[av.VideoFrame, None, None]:
+    def frames(self, span: Span, *, shorter_side: int | None, threads: int) -> Generator[av.VideoFrame, None, None]:
         """Upright frames, timed from the span's start. The first is the one on show at that moment."""
         start_s, end_s = (self.origin_s + time_s for time_s in span)
         for margin_s in _SEEK_MARGINS_S:
             with open_input(self.path) as container:
                 stream, from_start = _picture(container, self.path), margin_s >= span[0]
-                stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", 0 if preview else 1
+                stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
                 if not from_start:
                     container.seek(int((start_s - margin_s) * av.time_base))
                 frames = _decode(container, stream)
                 first_s, shown = next(frames, (0, None))
                 if shown is None or not (from_start or (shown.key_frame and first_s <= start_s)):
                     continue
-                graph, tick = _upright(shown, stream, _PREVIEW_SIDE if preview else math.inf), 0
+                graph, tick = _upright(shown, stream, shorter_side or math.inf), 0
                 for time_s, frame in itertools.chain(frames, [(end_s, shown)]):
-                    if (until := round((min(time_s, end_s) - start_s) / _TICK)) > tick + 1:
+                    if (until := round((min(time_s, end_s) - start_s) / TICK)) > tick + 1:
                         graph.push(shown)
                         upright = graph.vpull()
-                        upright.pts, upright.time_base, upright.pict_type, tick = tick, _TICK, PictureType.NONE, until
+                        upright.pts, upright.time_base, upright.pict_type, tick = tick, TICK, PictureType.NONE, until
                         yield upright
                     if time_s >= end_s:
                         return

@@ -30,13 +30,10 @@ _LEAST_CONTRAST_DB = 10
 def listen(footage: Footage, wav: Path) -> Suggestion | None:
     """Write the original and the cleaned sound as the two channels of one file, which keeps them in step."""
     with soundfile.SoundFile(wav, "w", RATE, 2, "PCM_16", format="WAV") as file:
-        if footage.sound is None:
-            for start in range(0, samples := round(footage.duration_s * RATE), RATE):
-                file.write(np.zeros((min(RATE, samples - start), 2), np.int16))
-            return None
-        separator, recording = Separator(device="cpu"), Recording(footage.sound.sample_rate)
+        separator, recording = Separator(device="cpu"), Recording(footage.sample_rate)
         resampler = soxr.ResampleStream(recording.sample_rate, RATE, 2)
-        for foreground, music in separator.stream(footage.blocks((0, footage.duration_s)), recording):
+        blocks = footage.blocks(footage.duration_s)
+        for foreground, music in separator.stream(blocks, recording, bypass=not footage.sound):
             file.write(resampler.resample_chunk(np.stack([downmix(foreground + music), downmix(foreground)], 1)))
         file.write(resampler.resample_chunk(np.zeros((0, 2), np.float32), last=True))
     step = round(_STEP_S * RATE)

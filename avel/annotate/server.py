@@ -12,6 +12,7 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, make_server
 
 from avel.annotate import hearing
+from avel.annotate.cutting import recode
 from avel.annotate.entries import Entry, State, checked_name
 from avel.annotate.folder import class_of
 from avel.annotate.footage import Footage
@@ -182,4 +183,4 @@ def _add_media(app: Flask, project: Project, scratch: Path) -> None:
         if not 0 <= start_s < footage.duration_s:
             abort(404, "the video has no such piece")
         key, span = (name, project.folder.fingerprint(name), start_s), (start_s, start_s + PREVIEW_S)
-        return send(previews.get(key, lambda file: footage.recode(file, span, preview=True))[0], "video/mp4")
+        return send(previews.get(key, lambda file: recode(footage, file, span, None))[0], "video/mp4")

@@ -82,7 +82,9 @@ export class Timeline {
   hearCleaned(cleaned) {
     this.#channel = Number(cleaned);
     if (this.#splitter) this.#route();
-    if (this.#regions) this.#surfer.setOptions({ peaks: this.#paint(), duration: this.#sound.duration });
+    if (!this.#surfer) return;
+    this.#surfer.setOptions({ peaks: this.#paint(), duration: this.#sound.duration });
+    this.#surfer.getRenderer().render(this.#surfer.getDecodedData());
   }
 
   #timeAt({ clientX }) {
