@@ -70,6 +70,7 @@ def merge(video: str, entries: Sequence[Entry], second_share: float) -> Outcome:
         return Outcome(State.UNLABELLED)
     if len(opinions) == 1:
         return Outcome(State.WANTS_SECOND if _lottery(video) < second_share else State.SETTLED, opinions[0])
+    opinions.sort(key=lambda entry: (entry.onset_s, entry.offset_s))  # so that the order of saving breaks no tie
     camps = ([other for other in opinions if _agree(entry, other)] for entry in opinions)
     camp = max(camps, key=len)
     voters = [entry for entry in opinions if entry.verdict == camp[0].verdict]

@@ -70,7 +70,7 @@ export class Timeline {
   }
 
   skip(seconds) {
-    this.#surfer?.setTime(Math.max(this.audio.currentTime + seconds, 0));
+    if (this.#surfer) this.audio.currentTime = Math.max(this.audio.currentTime + seconds, 0);
   }
 
   zoom(factor) {

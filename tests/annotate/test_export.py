@@ -1,0 +1,167 @@
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from avel.annotate import export as exporting
+from avel.config import Config
+from avel.data.checking import find_problems
+from avel.data.loading import load_dataset
+from bgmsep import BgmsepError, InputError
+from bgmsep.annotations import Annotations, Known
+from tests.annotate.helpers import label, open_project, read_rows
+from tests.helpers import RATE, click_time, decode, flash_time, make_media, packets, run, visible_files
+
+AVE_PM = Path(__file__).parents[3] / "shared/annotations/ave-pm/PM400-to-AVEPM.csv"
+
+
+def export(project, output, least_clips=0):
+    return exporting.export(project, output, least_clips=least_clips, jobs=1, settings={})
+
+
+def copies(videos, folder, count):
+    """Videos that play alike but differ in their bytes."""
+    (videos / folder).mkdir()
+    for number in range(count):
+        padding = f"{folder}{number}".encode()
+        box = (8 + len(padding)).to_bytes(4) + b"free" + padding
+        (videos / folder / f"{number}.mp4").write_bytes((videos / "dog/0.mp4").read_bytes() + box)
+    return [f"{folder}/{number}.mp4" for number in range(count)]
+
+
+@given(st.floats(1, 100), st.floats(0, 0.9), st.floats(0.01, 1))
+def test_windows_are_whole_adjacent_and_cover_the_event_if_they_fit(duration_s, start, length):
+    event = start * duration_s, (start + length * (1 - start)) * duration_s
+    starts, ends = np.array(exporting.windows(event, duration_s)).T
+    assert 0 <= starts[0] < ends[-1] <= duration_s
+    assert ends - starts == pytest.approx(min(10, duration_s), abs=0.051)
+    assert starts[1:] == pytest.approx(ends[:-1])
+    assert (starts[0] - 1e-3 <= event[0] and event[1] <= ends[-1] + 1e-3) or duration_s < 10 * (len(starts) + 1)
+
+
+@pytest.mark.skipif(not AVE_PM.exists(), reason="needs AVE-PM's label files in ../shared")
+def test_events_give_as_many_clips_as_in_ave_pm():
+    published = Counter(
+        (row["video_id"], *(float(row[column]) for column in ("event_start", "event_end", "duration")))
+        for row in read_rows(AVE_PM)
+    )
+    alike = [len(exporting.windows((start, end), length)) == n for (_, start, end, length), n in published.items()]
+    assert np.mean(alike) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.mp4", "aac"), ("a.mov", "pcm_s16le"), ("a.mkv", "flac"), ("a.ts", "aac")]
+)
+def test_clips_keep_their_timing_and_stand_the_right_way_up(tmp_path, name, codec):
+    sound = np.zeros(24 * RATE)
+    sound[14 * RATE] = 0.9
+    rotation = 90 * (name != "a.ts")  # which has no such flag
+    source = make_media(
+        tmp_path / name, sound, codec=codec, picture_s=24, flash_s=14,
+        prepare=lambda container: container.streams.video[0].set_display_rotation(rotation),
+    )  # fmt: skip
+    project = open_project(source)
+    label(project, name, 7.33, 18.5)
+    first, second = export(project, tmp_path / "out").rows
+    assert (first["start"], second["start"]) == pytest.approx((2.915, 12.915), abs=0.04)
+    assert (first["start"] + first["onset"], second["start"] + second["offset"]) == pytest.approx((7.33, 18.5))
+    assert (first["offset"], second["onset"]) == (10, 0)
+    clip = tmp_path / f"out/videos/{second['sample_id']}.mp4"
+    assert flash_time(clip) - click_time(clip) == pytest.approx(flash_time(source) - click_time(source), abs=0.001)
+    assert second["start"] + click_time(clip) == pytest.approx(click_time(source) - decode(source)[1][0], abs=0.025)
+    assert decode(clip)[1][-1] == pytest.approx(10, abs=0.03)
+    is_copy = set(packets(clip, video=0)) <= set(packets(source, video=0))
+    with av.open(clip) as container:
+        frame = next(container.decode(video=0))
+    assert is_copy == name.endswith((".mp4", ".mov"))
+    assert (frame.time, frame.width, frame.rotation) == (0, 48 if name == "a.mkv" else 64, 90 * is_copy)
+
+
+def test_splits_are_by_source_within_each_class_and_training_leaves_out_irrelevant_audio(videos, tmp_path):
+    names = {"=1+1": copies(videos, "a", 10), '狗, "loud"': copies(videos, "b", 20)}
+    shutil.copy(videos / "a/0.mp4", videos / "a/twin.mp4")
+    make_media(videos / "mute.mp4", picture_s=4)
+    project = open_project(videos)
+    for name, members in names.items():
+        for member in members:
+            label(project, member, label=name, has_music=name == "=1+1")
+    label(project, "a/twin.mp4", label="=1+1")
+    label(project, "dog/0.mp4", label='狗, "LOUD"', audio_irrelevant=True)
+    label(project, "mute.mp4", label="=1+1")
+    export(project, tmp_path / "out")
+
+    rows = {row["video_id"]: row for row in read_rows(tmp_path / "out/clips.csv")}
+    assert {row["label"] for row in rows.values()} == {"'=1+1", '狗, "loud"'}
+    assert {name for name, row in rows.items() if row["audio_irrelevant"] == "1"} == {"dog/0.mp4", "mute.mp4"}
+    assert rows["a/twin.mp4"]["split"] == rows["a/0.mp4"]["split"]
+    for members in names.values():
+        tenth = len(members) // 10
+        assert Counter(rows[n]["split"] for n in members) == {"train": 7 * tenth, "val": tenth, "test": 2 * tenth}
+    assert not decode(tmp_path / f"out/videos/{rows['mute.mp4']['sample_id']}.mp4")[0].any()
+    data = Config.load(tmp_path / "out/avel.toml").data
+    dataset = load_dataset(data)
+    assert (dataset.classes, len(dataset.clips)) == (list(names), 31)
+    assert list(find_problems(dataset, data, open_files=True)) == []
+    assert Annotations(tmp_path / "out/clips.csv").about(videos / "a/3.mp4") == Known([(1, 3)], "=1+1", True)
+
+
+def test_every_video_left_out_is_named_with_its_reason(videos, tmp_path):
+    more = copies(videos, "more", 9)
+    project = open_project(videos)
+    for name in [*more, "dog/0.mp4"]:
+        label(project, name)
+    label(project, "dog/0.mp4", 1.5, by="b")
+    label(project, "dog/1.mp4", verdict="none")
+    label(project, "dog/2.mp4", verdict="skip")
+    label(project, "saw/3.mp4", 1, 1.99)
+    label(project, "saw/4.mp4", label="saw")
+    project.store.suggest("saw/5.mp4", (1, 3, True))
+    (videos / more[0]).unlink()
+    (videos / more[1]).write_bytes(b"another file")
+    result = run("export", videos, "-o", tmp_path / "out", "--min-clips", 2, "--jobs", 2, program="avel")
+    assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
+    assert "1 disputed" in result.stdout
+    left_out = read_rows(tmp_path / "out/left-out.csv")
+    assert {row["video_id"]: row["reason"] for row in left_out} == {
+        "dog/0.mp4": "disputed",
+        "dog/1.mp4": "without an event",
+        "dog/2.mp4": "skipped",
+        "saw/3.mp4": "with under 1 s of event in a clip",
+        "saw/4.mp4": "in a small class",
+        "saw/5.mp4": "unlabelled",
+        more[0]: "unusable",
+        more[1]: "unusable",
+    }
+    assert left_out[0]["detail"] == "a: dog 1 to 3 s; b: dog 1.5 to 3 s"
+    assert [row["video_id"] for row in read_rows(tmp_path / "out/clips.csv")] == more[2:]
+
+
+def test_nothing_is_overwritten_and_a_stopped_export_carries_on(videos, tmp_path, monkeypatch):
+    project, output, copy, made = open_project(videos), tmp_path / "out", exporting.copy, []
+    with pytest.raises(InputError, match=r"no video gives a clip \(6 unlabelled\)"):
+        export(project, output)
+    for name in project.folder.names:
+        label(project, name)
+    with pytest.raises(InputError, match="among the videos"):
+        export(project, videos / "out")
+
+    def fill_the_disk(footage, file, *rest):
+        made.append(footage.path.stem)
+        copy(footage, videos / "dog/0.mp4/nowhere.mp4" if len(made) == 4 else file, *rest)
+
+    monkeypatch.setattr(exporting, "copy", fill_the_disk)
+    with pytest.raises(BgmsepError, match="cannot write"):
+        export(project, output)
+    assert not output.exists()
+    label(project, "dog/0.mp4", verdict="none")
+    rows = export(project, output).rows
+    assert "".join(made) == "0123345"
+    expected = ["avel.toml", "clips.csv", "left-out.csv", *(f"videos/{row['sample_id']}.mp4" for row in rows)]
+    assert (len(rows), visible_files(output)) == (5, expected)
+    with pytest.raises(InputError, match="is not empty"):
+        export(project, output)

@@ -1,0 +1,134 @@
+import io
+import socket
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+import soundfile
+import soxr
+
+import bgmsep
+from avel.annotate import server
+from avel.annotate.scratch import Scratch
+from bgmsep import scene
+from tests.annotate.helpers import open_project
+from tests.helpers import RATE
+
+FIRST = {"video": "dog/0.mp4", "annotator": "a"}
+EVENT = {"verdict": "event", "label": "dog", "onset_s": 1, "offset_s": 3, "has_music": True, "audio_irrelevant": False}
+
+
+@pytest.fixture
+def project(videos):
+    return open_project(videos)
+
+
+@pytest.fixture
+def client(project, tmp_path):
+    return server.create_app(project, "a", tmp_path).test_client()
+
+
+def save(client, headers=None, **changes):
+    fingerprint = client.get("/api/video", query_string=FIRST).json["fingerprint"]
+    entry = EVENT | {"annotator": "a", "fingerprint": fingerprint, "replacing": 0} | changes
+    return client.post("/api/video", query_string=FIRST, json=entry, headers=headers)
+
+
+def test_it_listens_on_this_machine_only_and_names_a_port_in_use(client):
+    with closing(server.listen_on(0, client.application).socket) as listener:
+        host, port = listener.getsockname()
+        assert (listener.family, host) == (socket.AF_INET, "127.0.0.1")
+        with pytest.raises(bgmsep.InputError, match=f"port {port}.*--port"):
+            server.listen_on(port, client.application)
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Host": "other.example"},
+        {"Origin": "http://other.example"},
+        {"Origin": "http://localhost:1"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site"},
+    ],
+)
+def test_other_hosts_and_origins_are_refused(client, project, headers):
+    assert client.get("/media/video", query_string=FIRST, headers=headers).status_code in (400, 403)
+    assert save(client, headers).status_code in (400, 403)
+    assert project.store.entries_after(0) == []
+    assert save(client, {"Origin": "http://localhost", "Sec-Fetch-Site": "same-origin"}).status_code == 200
+
+
+def test_only_the_folders_videos_are_served_and_in_ranges(client, videos, originals):
+    with client.get("/media/video", query_string=FIRST, headers={"Range": "bytes=10-29"}) as part:
+        assert (part.status_code, part.data) == (206, (videos / "dog/0.mp4").read_bytes()[10:30])
+    outside = originals / "dog/1.mp4"
+    (videos.parent / "beside.mp4").write_bytes(outside.read_bytes())
+    for name in ("../beside.mp4", str(outside), "avel-labels.sqlite"):
+        for route in ("video", "sound", "preview"):
+            assert client.get(f"/media/{route}", query_string={"video": name}).status_code == 404
+    (videos / "dog/0.mp4").unlink()
+    (videos / "dog/0.mp4").symlink_to(outside)
+    assert client.get("/media/video", query_string=FIRST).status_code == 400
+
+
+def test_of_several_tabs_saving_at_once_one_wins_and_no_entry_is_lost(client, project):
+    with ThreadPoolExecutor(4) as tabs:
+        answers = list(tabs.map(lambda n: save(client.application.test_client(), offset_s=2 + n / 10), range(4)))
+    assert sorted(answer.status_code for answer in answers) == [200, 409, 409, 409]
+    assert save(client, annotator="A ").status_code == 409
+    assert save(client, replacing=1, offset_s=4).json["own"]["offset_s"] == 4
+    assert len(project.store.entries_after(0)) == 2
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"onset_s": 3}, "start before it ends"),
+        ({"offset_s": 5}, "within 0 to 4.00 s"),
+        ({"offset_s": float("nan")}, "start before it ends"),
+        ({"onset_s": None}, "no boundaries"),
+        ({"label": " "}, "the class is missing"),
+        ({"annotator": "\x1b"}, "your name"),
+        ({"has_music": "no"}, "incomplete"),
+        ({"fingerprint": "another file's"}, "has been replaced"),
+    ],
+)
+def test_a_bad_entry_is_refused_with_its_cause(client, project, change, message):
+    assert message in save(client, **change).json["error"]
+    assert project.store.entries_after(0) == []
+
+
+def test_a_suggestion_is_stored_apart_and_labels_nothing(client, project):
+    suggestion = client.get("/api/sound", query_string=FIRST).json["suggestion"]
+    assert suggestion == pytest.approx({"onset_s": 1, "offset_s": 3, "has_music": True}, abs=0.49)
+    with closing(sqlite3.connect(project.store.path)) as database:
+        assert database.execute("SELECT video, onset_s FROM suggestions").fetchall() == [
+            ("dog/0.mp4", suggestion["onset_s"])
+        ]
+    assert client.get("/api/video", query_string=FIRST).json["progress"] == {"unlabelled": 6}
+
+
+def test_the_sounds_second_channel_is_the_cleaned_one(client):
+    with client.get("/media/sound", query_string=FIRST) as answer:
+        sound, rate = soundfile.read(io.BytesIO(answer.data))
+    original, cleaned = sound[: rate // 2].T  # only music plays here
+    assert len(sound) == 4 * rate
+    assert bgmsep.si_sdr(original, soxr.resample(scene.music(4), RATE, rate)[: rate // 2]) > 15
+    assert cleaned.std() < 0.3 * original.std()
+
+
+def test_scratch_files_are_made_once_and_the_oldest_removed(tmp_path):
+    scratch, made = Scratch(tmp_path, ".wav", keep=2), []
+    for key in "abaca":
+        scratch.get(key, lambda file, key=key: made.append(key) or file.write_text(key))
+    assert (made, sorted(file.read_text() for file in tmp_path.iterdir())) == (["a", "b", "c"], ["a", "c"])
+
+
+def test_neither_command_imports_torch():
+    code = "import sys, avel.cli, avel.annotate.server, avel.annotate.export; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
