@@ -52,8 +52,8 @@ def with_sem(mean: float | None, sem: float | None, form: str = ".1f") -> str:
 
 
 def with_interval(gain: float | None, low: float | None, high: float | None) -> str:
-    interval = "too few sources" if low is None else f"{low:+.1f}, {high:+.1f}"
-    return "" if gain is None else f"{gain:+.1f} [{interval}]"
+    interval = "too few sources" if low is None else f"{low:+z.1f}, {high:+z.1f}"
+    return "" if gain is None else f"{gain:+z.1f} [{interval}]"
 
 
 def _cell(score: Score) -> str:

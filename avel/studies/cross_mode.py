@@ -120,7 +120,7 @@ def _lines(crossings: list[Crossing], notes: list[str]) -> Iterator[str]:
     yield from tables.noted(notes)
     rows = [["model", "train", "test", "accuracy", "drop", "average", "gain", "paper's Table 2", "its supplement"]]
     for c in crossings:
-        ours = [tables.with_sem(c.accuracy, c.sem), tables.with_sem(c.drop, c.drop_sem, "+.1f")]
+        ours = [tables.with_sem(c.accuracy, c.sem), tables.with_sem(c.drop, c.drop_sem, "+z.1f")]
         ours += [f"{c.average:.1f}" * (c.train != c.test), tables.with_interval(c.gain, c.gain_low, c.gain_high)]
         published = [tables.number(c.paper, ".2f"), tables.with_sem(c.paper_mean, c.paper_sem, ".2f")]
         rows.append([c.model, c.train, c.test, *ours, *published])
@@ -143,7 +143,7 @@ def _draw(crossings: list[Crossing], title: str, notes: list[str], path: Path) -
             if any(c.paper for c in own):
                 legend["the paper's Table 2"] = figures.draw_paper(panel, places[number], own)
     panels[0].set_ylabel("Accuracy (%), mean ± SEM")
-    panels[2].set(title="Tested on the other mode", ylabel="Gain over training on it (points), 95% interval")
+    panels[2].set(title="Gain from training on\nthe other mode instead", ylabel="Points, 95% interval")
     figure.legend([legend[name] for name in sorted(legend)], sorted(legend), loc="outside right center", frameon=False)
     figure.suptitle(title)
     figures.save(figure, path, notes)

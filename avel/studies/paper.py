@@ -97,5 +97,5 @@ def differences(title: str, selection: Selection, split: str, *also: str, varied
     changes = [*(change for change, holds in found.items() if holds), *also]
     return (
         f"the paper's figures are its {title}: 1,536 clips in 10 classes, whose list is unpublished. "
-        f"This run {', '.join(changes)}, and scores background, which the released code does not"
+        f"This run {', '.join(changes)}, and credits predicted background, which the released code does not"
     )

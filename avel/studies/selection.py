@@ -47,7 +47,7 @@ class Selection:
 
     @property
     def size(self) -> str:
-        return f"{len(self.dataset.clips):,} clips in {len(self.dataset.classes)} classes"
+        return f"{len(self.dataset.clips):,} clips in {len({clip.label for clip in self.dataset.clips})} classes"
 
     @property
     def notes(self) -> list[str]:
