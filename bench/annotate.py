@@ -106,9 +106,7 @@ def suggestions(root, count=200):
         found = listen(Footage.open(root / "clip.mp4"), root / "sound.wav")
         near += max(abs(found.onset_s - clip.span.start / RATE), abs(found.offset_s - clip.span.stop / RATE)) < 0.5
         music += found.has_music
-    print(
-        f"of {count} suggestions, {near / count:.0%} have both boundaries within 0.5 s; {music / count:.0%} flag the music"
-    )
+    print(f"of {count}, {near / count:.0%} have both boundaries within 0.5 s, and {music / count:.0%} flag the music")
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from avel.data.dataset import SECONDS
 from avel.data.loading import divide_each_class
 from avel.data.sheets import write_rows
 from bgmsep.batch.workers import run_each
+from bgmsep.cli.common import printable
 from bgmsep.errors import BgmsepError, InputError, MediaError
 from bgmsep.files import DRAFT_PATTERN, atomic
 from bgmsep.findings import Span
@@ -28,6 +29,8 @@ from bgmsep.progress import progress_bar
 SHORTEST_EVENT_S = 1.0
 LEFT_OUT = "left-out.csv"
 _VIDEOS_WORTH_A_PROCESS = 4
+_CODE_DIGITS = 10
+_CLIP_PATTERN = f"videos/*_{'[0-9a-f]' * _CODE_DIGITS}.mp4"
 DISPUTED, UNUSABLE = "disputed", "unusable"
 
 
@@ -63,7 +66,7 @@ class Report:
     left_out: list[dict[str, str]] = field(default_factory=list)
 
     def leave_out(self, video: str, reason: str, detail: object = "") -> None:
-        self.left_out.append({"video_id": video, "reason": reason, "detail": str(detail)})
+        self.left_out.append({"video_id": video, "reason": reason, "detail": printable(detail)})
 
 
 def windows(event: Span, duration_s: float) -> list[Span]:
@@ -95,7 +98,7 @@ def export(project: Project, output: Path, *, least_clips: int, jobs: int, setti
         raise InputError(f"no video gives a clip ({reasons}{example}); label more with `avel annotate`")
     report.rows = _rows(plans)
     wanted = {row["sample_id"] for row in report.rows}
-    for file in [*unfinished.glob("videos/*.mp4"), *unfinished.rglob(DRAFT_PATTERN), unfinished / LEFT_OUT]:
+    for file in [*unfinished.glob(_CLIP_PATTERN), *unfinished.rglob(DRAFT_PATTERN), unfinished / LEFT_OUT]:
         if file.stem not in wanted:  # from an earlier, stopped run
             file.unlink(missing_ok=True)
     write_rows(unfinished / "clips.csv", report.rows)
@@ -162,7 +165,7 @@ def _plan(source: Source) -> Plan:
         onset_s, offset_s = event_within(source.entry, span)
         if round(offset_s - onset_s, 3) >= SHORTEST_EVENT_S:
             stem = re.sub(r"\W+", "_", PurePosixPath(source.name).stem)[:40]
-            code = hashlib.sha256(repr((source.name, source.fingerprint, span)).encode()).hexdigest()[:10]
+            code = hashlib.sha256(repr((source.name, source.fingerprint, span)).encode()).hexdigest()[:_CODE_DIGITS]
             cuts.append(Cut(f"{stem}_{len(cuts) + 1}_{code}", span, start_s is not None))
     return Plan(source, footage.duration_s, cuts)
 

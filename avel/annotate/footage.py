@@ -43,7 +43,10 @@ class Footage:
         with open_input(path) as container:
             picture = _picture(container, path)
             sound, origin_s = Sound.open(path) if container.streams.audio else None, float(origin_of(container))
-            duration_s = max(_end_s(container, picture) - origin_s, 0)
+            try:
+                duration_s = max(_end_s(container, picture) - origin_s, 0)
+            except av.FFmpegError as error:
+                raise MediaError(f"cannot find the end of {path}: {error.strerror}; replace the file") from error
             if sound and container.streams[sound.stream_index].duration:
                 duration_s = max(duration_s, sound.duration_s)
             if not 0 < duration_s <= LONGEST_S:
@@ -140,10 +143,11 @@ def _seconds(ticks: int | None, stream: av.VideoStream) -> float:
 def _end_s(container: InputContainer, picture: av.VideoStream) -> float:
     if picture.duration:
         return _seconds((picture.start_time or 0) + picture.duration, picture)
+    # Matroska's stated length is missing from a recorder's file, and too long in one cut short: find the last packet.
     if container.duration:
-        return container.duration / av.time_base
-    # Browsers' and screen recorders' files state no length.
-    return max(_seconds((packet.pts or 0) + (packet.duration or 0), picture) for packet in container.demux(picture))
+        container.seek(container.duration - av.time_base)
+    packets = container.demux(picture, *container.streams.audio)
+    return max((float((p.pts + (p.duration or 0)) * p.time_base) for p in packets if p.pts and p.time_base), default=0)
 
 
 def _decode(container: InputContainer, stream: av.VideoStream) -> Iterator[tuple[float, av.VideoFrame]]:

@@ -1,3 +1,4 @@
+import os
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from avel.annotate import export as exporting
+from avel.annotate.footage import Footage
 from avel.config import Config
 from avel.data.checking import find_problems
 from avel.data.loading import load_dataset
@@ -112,6 +114,8 @@ def test_splits_are_by_source_within_each_class_and_training_leaves_out_irreleva
 
 def test_every_video_left_out_is_named_with_its_reason(videos, tmp_path):
     more = copies(videos, "more", 9)
+    (videos / more[1]).rename(odd := videos / os.fsdecode(b"more/1\xe9.mp4"))
+    more[1] = r"more/1\xe9.mp4"
     project = open_project(videos)
     for name in [*more, "dog/0.mp4"]:
         label(project, name)
@@ -122,7 +126,7 @@ def test_every_video_left_out_is_named_with_its_reason(videos, tmp_path):
     label(project, "saw/4.mp4", label="saw")
     project.store.suggest("saw/5.mp4", (1, 3, True))
     (videos / more[0]).unlink()
-    (videos / more[1]).write_bytes(b"another file")
+    odd.write_bytes(b"another file")
     result = run("export", videos, "-o", tmp_path / "out", "--min-clips", 2, "--jobs", 2, program="avel")
     assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
     assert "1 disputed" in result.stdout
@@ -165,3 +169,10 @@ def test_nothing_is_overwritten_and_a_stopped_export_carries_on(videos, tmp_path
     assert (len(rows), visible_files(output)) == (5, expected)
     with pytest.raises(InputError, match="is not empty"):
         export(project, output)
+
+
+def test_a_file_cut_short_lasts_as_long_as_what_is_left(tmp_path, rng):
+    path = make_media(tmp_path / "a.mkv", rng.uniform(-1, 1, 20 * RATE), picture_s=20)
+    assert Footage.open(path).duration_s == pytest.approx(20, abs=0.05)
+    os.truncate(path, path.stat().st_size // 2)
+    assert Footage.open(path).duration_s == pytest.approx(10, abs=0.5)

@@ -20,6 +20,14 @@ BRIGHTNESS = """() => {
     context.drawImage(document.getElementById("picture"), 0, 0, 1, 1);
     return context.getImageData(0, 0, 1, 1).data[0];
 }"""
+WATCH_SPEAKERS = """() => {
+    const connect = AudioNode.prototype.connect;
+    window.channelsHeard = [];
+    ChannelSplitterNode.prototype.connect = function (speakers, channel) {
+        channelsHeard.push(channel);
+        return connect.call(this, speakers, channel);
+    };
+}"""
 expect.set_options(timeout=30_000)
 
 
@@ -159,10 +167,12 @@ def test_awkward_videos_can_be_labelled_or_passed(tabs, tmp_path, monkeypatch):
         for key in ["Shift+ArrowRight"] * 12 + ["ArrowRight"]:
             page.keyboard.press(key)
         until(page, lambda: page.evaluate(BRIGHTNESS) > 200)
+        page.evaluate(WATCH_SPEAKERS)
         page.keyboard.type("ic ")
         assert boundaries(page)[0] == 12.04
         until(page, lambda: page.evaluate(BRIGHTNESS) < 100)
-        expect(page.locator("#cleaned")).to_have_attribute("aria-pressed", "true")
+        page.keyboard.press("c")
+        assert page.evaluate("channelsHeard") == [1, 0]
         page.keyboard.press("x")
         expect(page.locator("#picture-note")).to_contain_text("cannot read")
         page.keyboard.press("k")
