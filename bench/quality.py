@@ -1,20 +1,26 @@
 """What the scorecard leaves out: each part alone, the peers, the oracle, detection, and long recordings.
 
-python -m bench.quality [--split validation] [--clips 144] [parts] [detection] [long]
+python -m bench.quality [--split validation] [--clips 144] [parts] [detection] [long] [suggestions]
 """
 
 import argparse
+import tempfile
+from pathlib import Path
 
 import noisereduce
 import numpy as np
 
 import bgmsep
+from avel.annotate import hearing
+from avel.annotate.footage import Footage
 from bench import recipes
 from bench.corpus import RATE, corpus, scorecard
+from bench.speed.inputs import write_video
 from bgmsep.dsp.masks import soft_mask
 from bgmsep.methods import Estimate
 from bgmsep.methods.listening import listen
-from bgmsep.methods.masking import mask_music, report
+from bgmsep.methods.masking import mask_music
+from bgmsep.methods.reporting import report
 
 
 def prior_alone(clips, guide):
@@ -87,11 +93,23 @@ def long(data, count):
         print(f"{len(mixtures) / 2} min, {method}: {gains[0]:.2f} dB whole, {gains[1]:.2f} dB in parts")
 
 
+def suggestions(data, count):
+    """Of the labelling page, where an event fills half of each clip and music all of it."""
+    near = music = 0
+    with tempfile.TemporaryDirectory() as scratch:
+        for clip in data.clips("gap", count):
+            video = write_video(Path(scratch, "clip.mp4"), [np.tile(clip.mixture, (2, 1))])
+            found = hearing.listen(Footage.open(video), Path(scratch, "sound.wav"))
+            near += max(abs(found.onset_s - clip.span.start / RATE), abs(found.offset_s - clip.span.stop / RATE)) < 0.5
+            music += found.has_music
+    print(f"of {count}, {near / count:.0%} have both boundaries within 0.5 s, and {music / count:.0%} flag the music")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("tables", nargs="*", default=["parts", "detection", "long"])
+    parser.add_argument("tables", nargs="*", default=["parts", "detection", "long", "suggestions"])
     parser.add_argument("--split", choices=["test", "validation"], default="test")
     parser.add_argument("--clips", type=int, default=144)
     args = parser.parse_args()
     for table in args.tables:
-        {"parts": parts, "detection": detection, "long": long}[table](corpus(args.split), args.clips)
+        {"parts": parts, "detection": detection, "long": long, "suggestions": suggestions}[table](corpus(args.split), args.clips)

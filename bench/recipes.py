@@ -1,4 +1,4 @@
-"""The NMF recipes released with the AVE-PM paper, written from their description, as baselines."""
+"""The recipes released with the AVE-PM paper, written from their description, as baselines."""
 
 import warnings
 
@@ -48,3 +48,13 @@ def template_nmf(audio, templates):
     kept, _, fitted = _shares(magnitudes, template)
     limits = (0.3, 1) if np.corrcoef(fitted, template)[0, 1] > 0.5 else (0.1, 0.7)
     return librosa.istft(spectrum * kept.clip(*limits), hop_length=512, length=len(audio))
+
+
+def lms(audio, template, taps=128, step=0.01):
+    wanted, padded = np.resize(template, len(audio)), np.pad(audio, (taps - 1, 0))
+    weights, output = np.zeros(taps), np.zeros(len(audio))
+    for n in range(len(audio)):
+        recent = padded[n : n + taps]
+        output[n] = weights @ recent
+        weights += step * (wanted[n] - output[n]) * recent
+    return output

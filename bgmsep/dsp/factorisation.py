@@ -29,8 +29,8 @@ class Pace(NamedTuple):
     repeats: int = 1  # of each side's update, where the costly products can be kept
 
 
-_PLAIN = {"euclidean": Pace(1), "kl": Pace(1), "itakura-saito": Pace(0.5)}
-_FAST = {"euclidean": Pace(1.25, 0.85, 2), "kl": Pace(1.25, 0.85), "itakura-saito": Pace(0.8, 0.8)}
+_PLAIN = {"euclidean": Pace(1.0), "kl": Pace(1.0), "itakura-saito": Pace(0.5)}
+FAST = {"euclidean": Pace(1.25, 0.85, 2), "kl": Pace(1.25, 0.85), "itakura-saito": Pace(0.8, 0.8)}
 
 
 class Factors(NamedTuple):
@@ -79,7 +79,7 @@ def nmf(
     V /= scale
     held = 0 if fixed is None else fixed.shape[-1]
     factors, loss = start(V, components, fixed=fixed, seed=seed), None
-    steps = updates(V, factors, held, divergence, sparsity, _FAST[divergence])
+    steps = updates(V, factors, held, divergence, sparsity, FAST[divergence])
     for done in range(1, iterations + 1):
         factors = next(steps)
         if tolerance and done % _CHECK_EVERY == 0:
@@ -172,9 +172,9 @@ def _itakura_saito_cells(V: Array, model: Array) -> tuple[Array, Array]:
     return weighted, inverse
 
 
+@fused
 def _change(rise: Array, fall: Array, sparsity: float, exponent: float) -> Array:
-    ratio = rise / (fall + (sparsity + TINY))
-    return ratio if exponent == 1 else ratio**exponent
+    return (rise / (fall + TINY + sparsity)) ** exponent
 
 
 @fused

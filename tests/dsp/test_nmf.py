@@ -35,16 +35,19 @@ def test_the_loss_never_rises_and_fixed_templates_stay(seed, divergence, fixed):
     np.testing.assert_array_equal(factors.templates[:, :fixed], W[:, :fixed])
 
 
-@given(seed=st.integers(0, 999), divergence=st.sampled_from(list(BETAS)), spread=st.sampled_from([1, 3]))
-def test_momentum_gets_further_than_plain_updates(seed, divergence, spread):
-    rng = np.random.default_rng(seed)
-    V = (rng.exponential(size=(60, 8)) ** spread @ rng.exponential(size=(8, 80)) ** spread) * rng.gamma(
-        4, size=(60, 80)
+@pytest.mark.parametrize("divergence", BETAS)
+def test_momentum_gets_further_in_half_the_updates(rng, divergence):
+    """On most spectrograms: either way of updating can end in the worse local minimum."""
+    V = (
+        rng.exponential(size=(30, 60, 8)) ** 2
+        @ rng.exponential(size=(30, 8, 80)) ** 2
+        * rng.gamma(4, size=(30, 60, 80))
     )
-    V = np.float32(V / V.mean())
-    plain = refine(V, start(V, 8), 40, divergence=divergence)
-    fast = nmf(V, 8, divergence=divergence, iterations=40)
-    assert beta_divergence(V, fast.model(), divergence) < beta_divergence(V, plain.model(), divergence)
+    V = np.float32(V / V.mean(axis=(1, 2), keepdims=True))
+    fits = nmf(V, 8, divergence=divergence, iterations=30), refine(V, start(V, 8), 60, divergence=divergence)
+    fast, plain = (beta_divergence(V, fit.model(), divergence) for fit in fits)
+    assert np.median(fast / plain) < 1
+    assert np.max(fast / plain) < 1.5
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
