@@ -112,4 +112,6 @@ if __name__ == "__main__":
     parser.add_argument("--clips", type=int, default=144)
     args = parser.parse_args()
     for table in args.tables:
-        {"parts": parts, "detection": detection, "long": long, "suggestions": suggestions}[table](corpus(args.split), args.clips)
+        {"parts": parts, "detection": detection, "long": long, "suggestions": suggestions}[table](
+            corpus(args.split), args.clips
+        )

@@ -8,7 +8,8 @@ import pytest
 # Each may import only itself and those after it.
 BGMSEP = [
     "__main__", "cli", "parity", "batch", "report", "separation", "methods", "tracks", "bank", "prior", "annotations",
-    "media", "devices", "dsp", "scene", "findings", "times", "files", "plugins", "progress", "parallel", "errors",
+    "media", "devices", "dsp", "scene", "findings", "times", "files", "plugins", "progress", "parallel",
+    "workers", "errors",
 ]  # fmt: skip
 AVEL = [
     "__main__", "cli", "demo", "studies", "annotate", "figures", "tables", "training", "models", "encoders", "data",

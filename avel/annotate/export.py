@@ -19,12 +19,12 @@ from avel.config import template
 from avel.data.dataset import SECONDS
 from avel.data.loading import divide_each_class
 from avel.data.sheets import write_rows
-from bgmsep.batch.workers import run_each
 from bgmsep.cli.common import printable
 from bgmsep.errors import BgmsepError, InputError, MediaError
 from bgmsep.files import DRAFT_PATTERN, atomic
 from bgmsep.findings import Span
 from bgmsep.progress import progress_bar
+from bgmsep.workers import run_each
 
 SHORTEST_EVENT_S = 1.0
 LEFT_OUT = "left-out.csv"

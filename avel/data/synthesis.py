@@ -17,11 +17,11 @@ from avel.data.dataset import SECONDS, SHARES, SPLIT_NAMES, SPLITS, divide
 from avel.data.pictures import FPS, RATE
 from avel.data.sheets import write_rows
 from bgmsep import media
-from bgmsep.batch.workers import run_each
 from bgmsep.errors import BgmsepError, InputError
 from bgmsep.files import atomic
 from bgmsep.findings import Span
 from bgmsep.parallel import usable_cores
+from bgmsep.workers import run_each
 
 MUSIC_SHARE = 0.59
 LEVELS_DB = (-5, 0, 5)  # of the event over the music

@@ -16,8 +16,8 @@ from bench.corpus import ROOT
 from bench.speed.timing import BGMSEP, command, median, once, row
 from bgmsep import media, scene
 from bgmsep.bank import fingerprint
-from bgmsep.batch.workers import run_each
 from bgmsep.parallel import usable_cores
+from bgmsep.workers import run_each
 
 RATE, SECONDS, QUERIES = 8000, 180, 60
 

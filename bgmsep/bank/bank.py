@@ -14,14 +14,16 @@ from threadpoolctl import threadpool_limits
 
 from bgmsep.bank import database
 from bgmsep.bank.templates import MOST_TEMPLATES, RATE, Cluster, describe, summarise
-from bgmsep.bank.tracks import StoredTracks, Track, Tracks, prepare_file, store
+from bgmsep.bank.tracks import StoredTracks, Track, Tracks, code_file, store
 from bgmsep.dsp.bands import BANDS
 from bgmsep.dsp.transfers import Resident
 from bgmsep.errors import BankError
 from bgmsep.files import PathLike, atomic
+from bgmsep.parallel import prefetch, usable_cores
 
 STARTER = Path(__file__).with_name("starter.bank")
 _LONGEST_SOUND_S = 600  # of each event recording
+_MOST_THREADS = 4  # each holds a whole track
 
 
 class Excerpt(NamedTuple):
@@ -108,8 +110,10 @@ class Bank:
             self._connection.execute("BEGIN IMMEDIATE")
             for label, sounds in (events or {}).items():
                 self._add_class(str(label), _listed(sounds), progress)
-            for path in (path for given in _listed(music) for path in media.find_media(Path(given))):
-                store(self._connection, prepare_file(path))
+            paths = [path for given in _listed(music) for path in media.find_media(Path(given))]
+            threads = min(usable_cores(), _MOST_THREADS)
+            for path, track in zip(paths, prefetch(code_file, paths, ahead=threads, threads=threads), strict=True):
+                store(self._connection, track)
                 progress(path)
         for derived in ("templates", "template_table", "music", "digest"):
             self.__dict__.pop(derived, None)

@@ -167,25 +167,40 @@ class StoredTracks(Tracks):
                 yield np.frombuffer(packed, "<u8", len(packed) // 8)
 
 
-def store(connection: sqlite3.Connection, track: Prepared) -> None:
-    """Add a track, unless the same audio is there already."""
+class Coded(NamedTuple):
+    """A track as a bank holds it. Making one takes the time, and needs no connection."""
+
+    row: tuple[str, str, int, int, int]
+    sketch: bytes
+    prints: bytes
+    blocks: list[bytes]
+
+
+def code_file(path: Path) -> Coded:
     import soundfile
 
+    track, blocks = prepare_file(path), []
     pcm = np.rint(track.audio.T * 32767).astype("<i2", order="C")
-    row = (track.name, hashlib.sha256(pcm).hexdigest(), track.sample_rate, *track.audio.shape)
-    cursor = connection.execute("INSERT OR IGNORE INTO tracks VALUES (NULL, ?, ?, ?, ?, ?)", row)
-    if not cursor.rowcount:
-        return
-    companded = np.rint(np.sign(track.sketch) * np.sqrt(np.abs(track.sketch).clip(max=1)) * 127 + 128)
-    connection.execute("INSERT INTO sketches VALUES (?, ?)", (cursor.lastrowid, companded.astype(np.uint8).tobytes()))
-    connection.execute("INSERT INTO prints VALUES (?, ?)", (cursor.lastrowid, track.prints.astype("<u8").tobytes()))
-    for number, start in enumerate(range(0, len(pcm), _BLOCK_SAMPLES)):
+    for start in range(0, len(pcm), _BLOCK_SAMPLES):
         flac = io.BytesIO()
         # The true rate is in `tracks`; FLAC refuses some.
         soundfile.write(
             flac, pcm[start : start + _BLOCK_SAMPLES], 44100, "PCM_16", format="FLAC", compression_level=0.4
         )
-        connection.execute("INSERT INTO blocks VALUES (?, ?, ?)", (cursor.lastrowid, number, flac.getvalue()))
+        blocks.append(flac.getvalue())
+    companded = np.rint(np.sign(track.sketch) * np.sqrt(np.abs(track.sketch).clip(max=1)) * 127 + 128)
+    row = (track.name, hashlib.sha256(pcm).hexdigest(), track.sample_rate, len(track.audio), len(pcm))
+    return Coded(row, companded.astype(np.uint8).tobytes(), track.prints.astype("<u8").tobytes(), blocks)
+
+
+def store(connection: sqlite3.Connection, track: Coded) -> None:
+    """Add a track, unless the same audio is there already."""
+    cursor = connection.execute("INSERT OR IGNORE INTO tracks VALUES (NULL, ?, ?, ?, ?, ?)", track.row)
+    if cursor.rowcount:
+        connection.execute("INSERT INTO sketches VALUES (?, ?)", (cursor.lastrowid, track.sketch))
+        connection.execute("INSERT INTO prints VALUES (?, ?)", (cursor.lastrowid, track.prints))
+        blocks = ((cursor.lastrowid, number, flac) for number, flac in enumerate(track.blocks))
+        connection.executemany("INSERT INTO blocks VALUES (?, ?, ?)", blocks)
 
 
 def _window(audio: np.ndarray, start: int, samples: int) -> np.ndarray:

@@ -1,24 +1,33 @@
 """Listen for music in many files."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from bgmsep.batch.sharing import SharedEngine, shared_engine
-from bgmsep.batch.workers import run_each
 from bgmsep.devices import CPU, choose_device
 from bgmsep.errors import BgmsepError
 from bgmsep.separation.detection import Detection, detect_with, listener
+from bgmsep.separation.pipeline import Separator
+from bgmsep.workers import run_each
 
 
 def detect_each(
     files: Sequence[Path], *, track: int | None, device: str, jobs: int
 ) -> Iterator[tuple[Path, Detection | BgmsepError]]:
     """Each file with its result or its error, as they finish."""
-    jobs = min(jobs, len(files))
+    jobs, threads = min(jobs, len(files)), max(jobs // len(files), 1)
     with shared_engine(partial(listener, device), wanted=choose_device(device) is not CPU and jobs > 1) as engine:
-        yield from run_each(partial(_detect, engine, device, track), files, jobs=jobs)
+        yield from run_each(partial(_detect, engine, device, threads, track), files, jobs=jobs)
 
 
-def _detect(engine: SharedEngine | None, device: str, track: int | None, file: Path) -> Detection:
-    return detect_with(engine.behind(listener("cpu")) if engine else listener(device), file, track=track)
+def _detect(engine: SharedEngine | None, device: str, threads: int, track: int | None, file: Path) -> Detection:
+    return detect_with(engine.behind(_listener("cpu")) if engine else _listener(device, threads), file, track=track)
+
+
+@cache
+def _listener(device: str, threads: int = 1) -> Separator:
+    threadpool_limits(1, "blas")  # the workers, or one file's threads, fill the cores
+    return listener(device, threads)

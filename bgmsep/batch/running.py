@@ -8,11 +8,11 @@ from bgmsep.batch.manifest import Entry, Manifest
 from bgmsep.batch.planning import check_distinct
 from bgmsep.batch.sharing import shared_engine
 from bgmsep.batch.task import Done, Settings, Task, stamp
-from bgmsep.batch.workers import run_each
 from bgmsep.devices import CPU
 from bgmsep.errors import BgmsepError, MediaError
 from bgmsep.files import digest, writing
 from bgmsep.separation.cleaning import Cleaned, Job
+from bgmsep.workers import run_each
 
 
 class Outcome(NamedTuple):

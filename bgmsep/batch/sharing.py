@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from multiprocessing.managers import BaseManager
 from typing import Any
 
-from bgmsep.batch.workers import follow_parent
 from bgmsep.errors import DeviceError
 from bgmsep.separation.engine import Result
 from bgmsep.separation.packing import Order
 from bgmsep.separation.pipeline import Separator
+from bgmsep.workers import follow_parent
 
 _CHUNKS_A_REQUEST = 8  # of a long file
 

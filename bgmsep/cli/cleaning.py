@@ -26,7 +26,6 @@ from bgmsep.separation.cleaning import Job, clean, name_outputs
 if TYPE_CHECKING:
     from bgmsep.batch.manifest import Manifest
 
-_MOST_THREADS = 4  # for one file; beyond that, decoding and coding set the pace
 _LONG_S = 60  # a file this long gets a progress bar
 
 
@@ -91,7 +90,7 @@ def clean_one(source: Path, request: Request) -> int:
                 bar.update(min(round(done_s), bar.total) - bar.n)
 
         coder = job.output.suffix.lower() not in (".wav", ".flac", ".aif", ".aiff")  # lossy coding fills a core
-        threads = min((request.jobs or usable_cores()) - coder, _MOST_THREADS)
+        threads = (request.jobs or usable_cores()) - coder
         cleaned = clean(job, request.settings().separator(threads), overwrite=request.overwrite, progress=advance)
     if plot:
         from bgmsep.report.figure import draw
@@ -149,7 +148,7 @@ def clean_many(paths: Sequence[Path], request: Request) -> int:
     counts = ", ".join(f"{tally[name]} {name}" for name in order if tally[name])
     click.echo(f"{len(jobs)} file{'s' * (len(jobs) > 1)} in {time.monotonic() - began:.1f} s: {counts}")
     if page:
-        _report_many(page, jobs, manifest)
+        _report_many(page, jobs, manifest, request.jobs or usable_cores())
     click.echo(printable(f"see {shown / NAME}" + (f" and {page}" if page else "")))
     return 1 if tally["failed"] else 0
 
@@ -162,7 +161,7 @@ def _is_own_page(page: Path) -> bool:
         return b"<title>bgmsep report</title>" in file.read(1000)
 
 
-def _report_many(page: Path, jobs: Sequence[Job], manifest: "Manifest") -> None:
+def _report_many(page: Path, jobs: Sequence[Job], manifest: "Manifest", cores: int) -> None:
     from bgmsep.report.page import Line, write_report
 
     lines = []
@@ -170,4 +169,4 @@ def _report_many(page: Path, jobs: Sequence[Job], manifest: "Manifest") -> None:
         entry = manifest.entry(job.output) or {}
         findings = Findings.from_json(entry["findings"]) if "findings" in entry else None
         lines.append(Line(entry["output"], job, entry.get("duration_s", 0.0), findings, entry.get("error")))
-    write_report(page, lines)
+    write_report(page, lines, cores)

@@ -18,8 +18,8 @@ class BlockLms:
             raise InputError(
                 "BlockLms needs at least one tap, a step above 0 and up to 1, and a memory from 0 to below 1"
             )
-        self.taps, self.memory = taps, memory
-        self.step: Array = step  # may be changed at any time, also to one for each filter: (..., 1)
+        self.taps, self.memory = taps, float(memory)
+        self.step: Array = float(step)  # may be changed at any time, also to one for each filter: (..., 1)
         self.reset()
 
     def reset(self) -> None:

@@ -15,7 +15,7 @@ from bgmsep.dsp.transfers import constant
 from bgmsep.errors import InputError
 
 Divergence = Literal["euclidean", "kl", "itakura-saito"]
-Pulls = Callable[[Array], tuple[Array, ...]]
+Pulls = Callable[[Array], tuple[Array, Array]]
 
 _FLOOR = 1e-9  # of the mean of V
 _LEAST = _FLOOR**1.5  # keeps entries from sinking into slow subnormal numbers
@@ -79,7 +79,7 @@ def nmf(
     V /= scale
     held = 0 if fixed is None else fixed.shape[-1]
     factors, loss = start(V, components, fixed=fixed, seed=seed), None
-    steps = updates(V, factors, held, divergence, sparsity, FAST[divergence])
+    steps = updates(V, factors, held, divergence, float(sparsity), FAST[divergence])
     for done in range(1, iterations + 1):
         factors = next(steps)
         if tolerance and done % _CHECK_EVERY == 0:
@@ -160,7 +160,12 @@ def _pulls(V: Array, W: Array, rows: slice, divergence: Divergence) -> Pulls:
         return lambda H: (rise, gram @ H)
     if divergence == "kl":
         return lambda H: (Wt @ (V / _product_like(V, W + _LEAST, H)), namespace(V).sum(Wt, axis=-1, keepdims=True))
-    return lambda H: tuple(Wt @ cells for cells in _itakura_saito_cells(V, _product_like(V, W, H)))
+
+    def itakura_saito(H: Array) -> tuple[Array, Array]:
+        weighted, inverse = _itakura_saito_cells(V, _product_like(V, W, H))
+        return Wt @ weighted, Wt @ inverse
+
+    return itakura_saito
 
 
 @fused

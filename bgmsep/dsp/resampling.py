@@ -29,13 +29,13 @@ def resample(audio: Array, step: Fraction) -> Array:
 
 
 def _reach(step: Fraction) -> int:
-    return math.floor(_ZERO_CROSSINGS * max(step, 1))
+    return math.floor(_ZERO_CROSSINGS * max(float(step), 1))
 
 
 @constant
 def _taps(inputs: int, outputs: int) -> np.ndarray:
     step = Fraction(inputs, outputs)
-    reach, width = _reach(step), _CUTOFF / float(max(step, 1))
+    reach, width = _reach(step), _CUTOFF / max(float(step), 1)
     lags = np.arange(-reach, inputs + reach)[:, None] - np.arange(outputs) * float(step)
     taps, near = np.zeros(lags.shape, np.float32), np.abs(lags) < reach
     window = np.i0(_KAISER_BETA * np.sqrt(1 - (lags[near] / reach) ** 2)) / np.i0(_KAISER_BETA)

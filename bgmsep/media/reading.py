@@ -25,6 +25,7 @@ _LOOKAHEAD = 12
 _BLOCK_SAMPLES = 1 << 16
 _JITTER_S = 0.002  # timestamps off by less are rounding, not a gap
 _LONGEST_GAP_S = 3600
+_RUN_UP_S = 2  # decoded before a seek's target, for the codec to settle
 _MOST_DAMAGE = 0.1  # of the sound, replaced by silence
 _EXACT_LENGTH_FORMATS = ("mov", "flac")  # their headers state the length to the sample
 
@@ -133,8 +134,8 @@ class Sound:
         start, stated = round(start_s * self.sample_rate), round(self.duration_s * self.sample_rate)
         exact = stated > 0 and self.container.startswith(_EXACT_LENGTH_FORMATS)
         end = math.inf if end_s is None else round(end_s * self.sample_rate)
-        position = 0
-        for block in self._decode():
+        position, frames = self._frames_from(start)
+        for block in self._decode(frames, position):
             # Codecs pad their last frame; the header knows where the sound really ends.
             if exact and self.codec == "aac" and position + block.shape[1] - stated in range(1, 2048):
                 block = block[:, : max(stated - position, 0)]
@@ -148,9 +149,19 @@ class Sound:
         if start and start >= position:
             raise InputError(f"the sound ends at {position / self.sample_rate:.2f} s; start before that")
 
-    def _decode(self) -> Iterator[np.ndarray]:
-        queue, position = av.AudioFifo(), 0
-        for ahead in _with_lookahead(self._frames()):
+    def _frames_from(self, start: int) -> tuple[int, Iterator[_Timed]]:
+        """Frames from a known sample at or before `start`. Only where timestamps count samples is any passed over."""
+        is_exact = self.container.startswith("mov") if self.has_picture else self.container in ("wav", "flac")
+        if is_exact and start > 2 * _RUN_UP_S * self.sample_rate and start < self.duration_s * self.sample_rate:
+            frames = self._frames(start / self.sample_rate - _RUN_UP_S)
+            for at, frame in itertools.islice(frames, 1):
+                if at is not None and at <= start:
+                    return at, itertools.chain([(at, frame)], frames)
+        return 0, self._frames()
+
+    def _decode(self, frames: Iterator[_Timed], position: int) -> Iterator[np.ndarray]:
+        queue = av.AudioFifo()
+        for ahead in _with_lookahead(frames):
             frame, gap = ahead[0][1], _lasting_gap(ahead, position, _JITTER_S * self.sample_rate)
             if gap > _LONGEST_GAP_S * self.sample_rate:
                 raise _unreadable(self.path, "its timestamps jump by over an hour")
@@ -168,8 +179,8 @@ class Sound:
                 yield from self._drain(queue)
         yield from self._drain(queue)
 
-    def _frames(self) -> Iterator[_Timed]:
-        """Each frame, with the sample where it belongs if a picture or lost packets make that matter."""
+    def _frames(self, seek_s: float = 0.0) -> Iterator[_Timed]:
+        """Each frame, with the sample where it belongs if a picture, a seek or lost packets make that matter."""
         damaged, packets = 0, 0
         with open_input(self.path) as container:
             for other in container.streams:
@@ -180,6 +191,8 @@ class Sound:
                 float(self.origin_s * self.sample_rate),
             )
             try:
+                if seek_s:
+                    container.seek(int((seek_s * self.sample_rate + origin) / samples_per_tick), stream=stream)
                 for packet in container.demux(stream):
                     packets += 1
                     try:
@@ -189,7 +202,7 @@ class Sound:
                         continue
                     for frame in frames:
                         assert isinstance(frame, av.AudioFrame)
-                        timed = (self.has_picture or damaged) and frame.pts is not None
+                        timed = (self.has_picture or damaged or seek_s) and frame.pts is not None
                         at = round((frame.pts or 0) * samples_per_tick - origin) if timed else None
                         if frame.sample_rate != self.sample_rate or frame.layout.nb_channels != self.channels:
                             raise _unreadable(self.path, "its sample rate or channel count changes part-way")

@@ -16,9 +16,11 @@ from bgmsep.findings import Findings
 from bgmsep.report.comparison import RATE, side_by_side
 from bgmsep.report.figure import draw
 from bgmsep.separation.cleaning import Job
+from bgmsep.workers import run_each
 
 MOST_SHOWN = 40  # files with a picture and players; the table lists every file
 EXCERPT_S = 30
+_CARDS_A_PROCESS = 4  # fewer do not pay for its start
 
 
 class Line(NamedTuple):
@@ -29,9 +31,12 @@ class Line(NamedTuple):
     error: str | None = None
 
 
-def write_report(path: Path, lines: Sequence[Line]) -> None:
+def write_report(path: Path, lines: Sequence[Line], cores: int = 1) -> None:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("bgmsep.report", "."), autoescape=True)
-    shown = {number: _card(lines[number]) for number in _choose(lines)}
+    chosen = [(number, lines[number]) for number in _choose(lines)]
+    cards = run_each(_card, chosen, jobs=min(cores, len(chosen) // _CARDS_A_PROCESS))
+    # A card fails where the user has moved or edited its files.
+    shown = dict(sorted((n, {"error": str(card)} if isinstance(card, BgmsepError) else card) for (n, _), card in cards))
     page = environment.get_template("page.html").generate(lines=lines, shown=shown)
     with atomic(path) as draft, draft.open("w", encoding="utf-8", errors="replace") as file:
         file.writelines(page)
@@ -46,19 +51,16 @@ def _choose(lines: Sequence[Line]) -> list[int]:
     return sorted({ranked[round(i)] for i in np.linspace(0, len(ranked) - 1, min(len(ranked), MOST_SHOWN))})
 
 
-def _card(line: Line) -> dict[str, Any]:
+def _card(numbered: tuple[int, Line]) -> dict[str, Any]:
+    line = numbered[1]
     job, spans = line.job, line.findings.music_spans if line.findings else ()
     skip_s = max(0.0, min(spans[0][0] - job.start_s if spans else 0.0, line.duration_s - EXCERPT_S))
-    try:
-        pair = next(side_by_side(job, job.output, EXCERPT_S * RATE, skip_s))
-        picture = draw(job, job.output, "jpeg")
-    except BgmsepError as error:  # the user moved or edited a file
-        return {"error": str(error)}
+    pair = next(side_by_side(job, job.output, EXCERPT_S * RATE, skip_s))
     pair = pair if pair.shape[1] <= 2 else pair.mean(1, keepdims=True)
     pair = pair / max(1.0, float(np.abs(pair).max()))
     sounds = zip(("Before", "After", "Removed"), (*pair, pair[0] - pair[1]), strict=True)
     return {
-        "picture": _data_url("image/jpeg", picture),
+        "picture": _data_url("image/jpeg", draw(job, job.output, "jpeg")),
         "sounds": {name: _data_url("audio/mpeg", _mp3(sound)) for name, sound in sounds},
         "from_s": job.start_s + skip_s,
         "length_s": pair.shape[-1] / RATE,

@@ -95,8 +95,8 @@ def separate_many(
     recordings = [Recording(sample_rate, spans, name) for spans, name in zip(boundaries, labels, strict=True)]
     with separator.device.near(arrays[0] if arrays else None):
         return [
-            Separation(*(as_kind_of(original, stem) for stem in stems), separator.findings(recording))
-            for original, stems, recording in zip(
+            Separation(as_kind_of(original, kept), as_kind_of(original, music), separator.findings(recording))
+            for original, (kept, music), recording in zip(
                 originals, _stems(separator, arrays, recordings), recordings, strict=True
             )
         ]

@@ -36,8 +36,8 @@ def detect(
     return detect_with(listener(device), audio, sample_rate, track=track)
 
 
-def listener(device: str) -> Separator:
-    return Separator(_only_listen, device=device)
+def listener(device: str, threads: int = 1) -> Separator:
+    return Separator(_only_listen, device=device, threads=threads)
 
 
 def detect_with(

@@ -19,6 +19,7 @@ from bgmsep.separation.packing import Order, pack
 
 # The most memory that a chunk takes while it is worked on; a test holds the methods to these.
 _BYTES_A_SAMPLE, _BYTES_A_FRAME, _BYTES_A_LOOKUP = 170, 90_000, 50_000_000
+_MOST_THREADS = 4  # for one recording; beyond that, decoding and coding set the pace
 
 
 class Result(NamedTuple):
@@ -41,8 +42,8 @@ class Engine:
         _keep_freed_memory()
         if self.device is not CPU:
             return self._in_batches(orders)
-        if self.threads > 1:
-            return prefetch(self._alone, orders, ahead=self.threads, threads=self.threads)
+        if (threads := min(self.threads, _MOST_THREADS)) > 1:
+            return prefetch(self._alone, orders, ahead=threads, threads=threads)
         return map(self._alone, orders)
 
     def bytes_for(self, order: Order) -> int:
