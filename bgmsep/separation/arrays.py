@@ -12,6 +12,7 @@ from bgmsep.dsp.layout import as_channels
 from bgmsep.errors import InputError
 from bgmsep.files import PathLike
 from bgmsep.findings import Findings, Span
+from bgmsep.methods import Method
 from bgmsep.separation.chunks import cut, join
 from bgmsep.separation.pipeline import Reference, Separator
 from bgmsep.separation.recording import Recording
@@ -32,7 +33,7 @@ class Separation:
 def separate(
     audio: Array,
     sample_rate: int,
-    method: str = "auto",
+    method: str | Method = "auto",
     *,
     events: Sequence[Span] | None = None,
     bank: "Bank | PathLike | None" = None,
@@ -67,7 +68,7 @@ def separate(
 def separate_many(
     clips: Iterable[Array],
     sample_rate: int,
-    method: str = "auto",
+    method: str | Method = "auto",
     *,
     events: Sequence[Sequence[Span] | None] | None = None,
     bank: "Bank | PathLike | None" = None,
