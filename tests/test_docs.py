@@ -1,24 +1,23 @@
-"""The manual's `sh` and `python` examples run as written. `console` blocks need a cluster or a corpus."""
+"""The manual's `sh` and `python` examples run as written. `console` blocks need stand-ins, in other tests."""
 
-import os
+import importlib
+import pkgutil
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import soundfile
 
 from bgmsep import scene
 from tests.helpers import RATE, make_media
+from tests.manual import ENVIRONMENT, ROOT, blocks
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def examples(page, language):
-    blocks = re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
-    return "\n".join(block for block in blocks if "pip install" not in block)
+    return "\n".join(block for block in blocks(page, language) if "pip install" not in block)
 
 
 @pytest.mark.parametrize(
@@ -40,12 +39,24 @@ def test_the_examples_run(page, tmp_path, mixture, event, music):
         soundfile.write(tmp_path / name, sound, RATE)
     make_media(tmp_path / "talk.mp4", mixture, picture_s=10)
     (tmp_path / "clips.csv").write_text("sample_id,onset,offset,label,haveBGM\n1,0,5,dog,1\n2,0,5,dog,0\n")
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     for runner, language in ((["sh", "-ec"], "sh"), ([sys.executable, "-c"], "python")):
         result = subprocess.run(
-            [*runner, examples(page, language)], cwd=tmp_path, env=environment, capture_output=True, text=True
+            [*runner, examples(page, language)], cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True
         )
         assert result.returncode == 0, result.stderr
+
+
+def test_every_console_block_is_read_by_a_test():
+    tests = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/*/test_*.py"))
+    assert [page.name for page in PAGES if blocks(page, "console") and f'("docs/{page.name}")' not in tests] == []
+
+
+def test_the_benchmarks_still_import():
+    pytest.importorskip("torchnmf", reason="needs the dev extra")
+    pytest.importorskip("timm", reason="needs the avel extra")
+    names = {module.name for module in pkgutil.walk_packages([str(ROOT / "bench")], "bench.")}
+    assert all(map(importlib.import_module, names - {"bench.speed.peer_scripts"}))  # that one hides torch
+    assert {f"bench.speed.{group}" for group in importlib.import_module("bench.__main__").GROUPS} <= names
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

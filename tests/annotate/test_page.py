@@ -1,9 +1,6 @@
 """The page in a real browser, and the manual's commands from a folder of videos to `avel eval`."""
 
-import re
-import shlex
 import shutil
-from pathlib import Path
 
 import av
 import numpy as np
@@ -12,9 +9,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.annotate.helpers import label, open_project, read_rows, serving
 from tests.helpers import RATE, make_media, run
+from tests.manual import commands
 
-MANUAL = (Path(__file__).parents[2] / "docs/annotate.md").read_text(encoding="utf-8")
-ANNOTATE, EXPORT, CLEAN, CHECK, EVALUATE = (shlex.split(c, comments=True) for c in re.findall(r"(?m)^\$ (.*)", MANUAL))
+ANNOTATE, EXPORT, CLEAN, CHECK, EVALUATE = commands("docs/annotate.md")
 BRIGHTNESS = """() => {
     const context = new OffscreenCanvas(1, 1).getContext("2d");
     context.drawImage(document.getElementById("picture"), 0, 0, 1, 1);
