@@ -17,11 +17,11 @@ from threadpoolctl import threadpool_limits
 import bgmsep
 from bench.speed.inputs import sound
 from bench.speed.timing import Timing, median, row
-from bgmsep.dsp.factorisation import FAST, beta_divergence, start, updates
+from bgmsep.dsp.factorisation import beta_divergence, start, updates
 
 BETAS = {"kl": 1, "euclidean": 2, "itakura-saito": 0}
 SIZES = ((2, 16_000, 128, 8), (20, 44_100, 512, 16))  # seconds, rate, hop, components
-CLIPS, MOST_UPDATES = 7, 400
+CLIPS, MOST_UPDATES = 7, 200
 
 
 def scikit_learn(V, W, H, beta):
@@ -37,7 +37,7 @@ def torch_nmf(V, W, H, beta):
 
 def updates_to_reach(loss, V, components, divergence):
     """None where ours settles in a worse local minimum."""
-    steps = itertools.islice(updates(V, start(V, components), 0, divergence, 0.0, FAST[divergence]), MOST_UPDATES)
+    steps = itertools.islice(updates(V, start(V, components), 0, divergence), MOST_UPDATES)
     reached = (
         n
         for n, step in enumerate(steps, 1)

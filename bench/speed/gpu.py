@@ -9,7 +9,7 @@ import bgmsep
 from bench.speed.timing import median, row
 from bgmsep import scene
 from bgmsep.devices import gpu_problem
-from bgmsep.dsp.factorisation import FAST, beta_divergence, start, updates
+from bgmsep.dsp.factorisation import beta_divergence, start, updates
 
 CLIPS, COMPONENTS, UPDATES = 512, 16, 200
 
@@ -50,7 +50,7 @@ def factorising(audio):
 
     loss, steps = (
         float(beta_divergence(V, cupy.from_dlpack(plain())).mean()),
-        updates(V, first, 0, "kl", 0.0, FAST["kl"]),
+        updates(V, first, 0, "kl"),
     )
     needed = next(n for n, step in enumerate(steps, 1) if n > 999 or beta_divergence(V, step.model()).mean() <= loss)
     ours = median(lambda: bgmsep.nmf(V, COMPONENTS, iterations=needed).templates.device.synchronize())

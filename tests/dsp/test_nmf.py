@@ -8,7 +8,8 @@ from bgmsep import InputError, nmf
 from bgmsep.dsp.factorisation import Factors, beta_divergence, refine, start
 from bgmsep.dsp.transfers import to_numpy
 
-BETAS = {"euclidean": 2, "kl": 1, "itakura-saito": 0}
+BETAS = {"kl": 1, "itakura-saito": 0}  # those with multiplicative updates
+DIVERGENCES = [*BETAS, "euclidean"]
 
 
 @pytest.mark.parametrize("divergence", BETAS)
@@ -50,19 +51,30 @@ def test_momentum_gets_further_in_half_the_updates(rng, divergence):
     assert np.max(fast / plain) < 1.5
 
 
+def test_least_squares_fits_as_well_as_scikit_learns_coordinate_descent(on_backend, rng):
+    V = np.float32(rng.exponential(size=(9, 60, 6)) @ rng.exponential(size=(9, 6, 80)) * rng.gamma(4, size=(9, 60, 80)))
+    theirs = np.stack([np.matmul(*non_negative_factorization(one, n_components=6, max_iter=999)[:2]) for one in V])
+    ours = to_numpy(nmf(on_backend(V), 6, divergence="euclidean", iterations=60).model())
+    ratios = beta_divergence(V, ours, "euclidean") / beta_divergence(V, theirs, "euclidean")
+    assert (np.median(ratios), ratios.max()) == (pytest.approx(1, abs=0.002), pytest.approx(1, abs=0.02))
+
+
+@pytest.mark.parametrize("divergence", DIVERGENCES)
 @pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
-def test_finds_a_planted_factorisation_beside_fixed_templates(on_backend, rng, scale):
+def test_finds_a_planted_factorisation_beside_fixed_templates(on_backend, rng, scale, divergence):
     W, H = rng.random((40, 3), np.float32) ** 4, rng.random((2, 3, 60), np.float32) ** 4
     V = W @ H * np.float32(scale)
-    got = nmf(on_backend(V), 1, fixed=on_backend(W[:, :2]), iterations=400, tolerance=1e-4)
+    got = nmf(on_backend(V), 1, fixed=on_backend(W[:, :2]), divergence=divergence, iterations=400, tolerance=1e-4)
     assert np.abs(to_numpy(got.model()) - V).mean() < 0.02 * V.mean()
     np.testing.assert_array_equal(to_numpy(got.templates)[1, :, :2], W[:, :2])
     np.testing.assert_allclose(to_numpy(got.templates)[:, :, 2].sum(1), 1, rtol=1e-5)
 
 
-def test_a_batch_equals_its_clips_alone(rng):
+@pytest.mark.parametrize("divergence", DIVERGENCES)
+def test_a_batch_equals_its_clips_alone(rng, divergence):
     V = rng.random((3, 20, 25))
-    np.testing.assert_allclose(nmf(V, 4).model()[1], nmf(V[1], 4).model(), rtol=1e-3)
+    batched, alone = (nmf(cells, 4, divergence=divergence).model() for cells in (V, V[1]))
+    np.testing.assert_allclose(batched[1], alone, rtol=1e-3)
 
 
 def test_sparsity_silences_activations(rng):
@@ -74,7 +86,7 @@ def test_sparsity_silences_activations(rng):
     assert np.mean(sparse < 1e-3) > np.mean(dense < 1e-3) + 0.05
 
 
-@pytest.mark.parametrize("divergence", BETAS)
+@pytest.mark.parametrize("divergence", DIVERGENCES)
 def test_silence_stays_finite(divergence):
     assert np.abs(nmf(np.zeros((8, 9)), 2, divergence=divergence, sparsity=0.1).model()).max() < 1e-30
 

@@ -88,11 +88,12 @@ def test_audio_on_the_device_never_comes_to_the_host(mixture, monkeypatch):
     assert separate(clips[0], RATE, device=Pretend()).foreground.device == clips[0].device
 
 
-def test_iterations_never_wait(monkeypatch, rng):
+@pytest.mark.parametrize("divergence", ["kl", "euclidean"])
+def test_iterations_never_wait(monkeypatch, rng, divergence):
     spectrogram, signal = Pretend().upload(rng.random((2, 30, 20), np.float32)), Pretend().upload(rng.random(2000))
     traffic, waits = count_traffic(monkeypatch), []
     for iterations in (1, 40):
-        bgmsep.nmf(spectrogram, 3, iterations=iterations)
+        bgmsep.nmf(spectrogram, 3, divergence=divergence, iterations=iterations)
         waits.append(traffic.pop("waits"))
     bgmsep.BlockLms(16).process(signal, signal)
     assert (waits, traffic["waits"], traffic["downloads"]) == ([1, 1], 0, 0)  # the one checks the input
