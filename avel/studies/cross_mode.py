@@ -44,7 +44,8 @@ class Crossing:
 def run(matched: Matched, *, split: str, say: Callable[[str], object]) -> Report:
     landscape, portrait = matched.sides.values()
     _check_alike(landscape.config, portrait.config)
-    training, notes = portrait.config.training, matched.notes
+    training, recipe = portrait.config.training, portrait.config.encoders.recipe
+    notes = [*matched.notes, f"frames are made square by the {recipe} recipe"]
     experiments = {mode: Experiment(side.config, side.dataset) for mode, side in matched.sides.items()}
     sounds = {mode: prepare(ORIGINAL, side.dataset, side.config) for mode, side in matched.sides.items()}
     sources = {mode: [clip.source for clip in side.dataset.split(split)] for mode, side in matched.sides.items()}

@@ -148,7 +148,7 @@ def _draw(surveys: list[Survey], names: dict[int, str], notes: list[str], path: 
         figure = figures.new_figure(max(3.2 * sum(s.aspect + 0.2 for s in surveys) + 1.2, 6), 3.8)
         maps = figure.subplots(1, len(surveys), squeeze=False, width_ratios=[s.aspect for s in surveys])[0]
     else:
-        heights = [min(3 / survey.aspect, 3.6) + 0.55 for survey in surveys]
+        heights = [min(3 / survey.aspect, 3.6) + 0.9 for survey in surveys]
         width = max(min(3.6 * survey.aspect, 3) for survey in surveys)
         figure = figures.new_figure(max(width * columns + 1.2, 6), sum(heights))
         grid = figure.subplots(len(surveys), columns, squeeze=False, height_ratios=heights)
@@ -175,7 +175,8 @@ def _draw_sample(panel: Axes, sample: Sample, names: dict[int, str]) -> None:
     for label, corners in zip(sample.boxes.labels, sample.boxes.corners, strict=True):
         _outline(panel, corners, color="lime")
         left, top = corners[:2]
-        text = panel.text(left, top, names[label], va="top", fontsize=7, bbox=tag, parse_math=False, clip_on=True)
+        side = "bottom" if top > 0.1 else "top"  # above the box where there is room
+        text = panel.text(left, top, names[label], va=side, fontsize=7, bbox=tag, parse_math=False, clip_on=True)
         text.set_in_layout(False)
 
 
