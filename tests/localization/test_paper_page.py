@@ -6,11 +6,8 @@ pytest.importorskip("timm", reason="needs the avel extra")
 
 import csv
 import json
-import re
-import shlex
 import shutil
 from contextlib import chdir
-from pathlib import Path
 
 from click.testing import CliRunner
 
@@ -21,9 +18,9 @@ from avel.training import trainer
 from bgmsep import InputError
 from tests.localization import stand_ins
 from tests.localization.conftest import TINY
+from tests.manual import commands
 
-PAGE = Path(__file__).parents[2] / "docs/paper.md"
-COMMANDS = [shlex.split(line, comments=True) for line in re.findall(r"^\$ (.*)", PAGE.read_text("utf-8"), re.MULTILINE)]
+COMMANDS = commands("docs/paper.md")
 QUICK = TINY | {"seeds": 1, "epochs": 1, "draws": 2}
 
 
