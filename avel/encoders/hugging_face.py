@@ -7,7 +7,7 @@ from torch import nn
 from avel.config import Encoders
 from avel.data.dataset import SECONDS
 from avel.data.sound import RATE
-from avel.encoders import loading
+from avel.encoders.hub import from_hub
 from bgmsep.errors import InputError
 
 _WHISPER_POSITIONS = 50 * SECONDS
@@ -17,16 +17,9 @@ class HuggingFace(nn.Module):
     def __init__(self, name: str, settings: Encoders) -> None:
         super().__init__()
         source, self.layer = settings.audio_weights or name, settings.audio_layer
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        with loading(repr(source), "check the name and the network, or set encoders.audio_weights to its folder"):
-            self.extractor = transformers.AutoFeatureExtractor.from_pretrained(source, trust_remote_code=False)
-            model, found = transformers.AutoModel.from_pretrained(
-                source, trust_remote_code=False, output_loading_info=True
-            )
-            if missing := [key for key in found["missing_keys"] if "masked_spec_embed" not in key]:
-                raise KeyError(f"it lacks {missing[0]}")
-        self.model = model.float().get_encoder() if model.config.is_encoder_decoder else model.float()
+        kinds = transformers.AutoFeatureExtractor, transformers.AutoModel
+        self.extractor, model = from_hub(source, *kinds, "set encoders.audio_weights to its folder")
+        self.model = model.get_encoder() if model.config.is_encoder_decoder else model
         if self.layer > model.config.num_hidden_layers:
             raise InputError(f"{source} has {model.config.num_hidden_layers} layers; lower encoders.audio_layer")
         if model.config.model_type == "audio-spectrogram-transformer":

@@ -11,7 +11,8 @@ import transformers
 from avel.data import cache
 from avel.data.dataset import SECONDS, Clip
 from avel.data.frames import read_frames
-from avel.encoders import loading, weights_digest
+from avel.encoders import weights_digest
+from avel.encoders.hub import from_hub
 from bgmsep.errors import InputError
 from bgmsep.parallel import prefetch
 from bgmsep.progress import progress_bar
@@ -34,19 +35,12 @@ class Detector:
 
     def __init__(self, name: str, *, frames: int, size: int, device: torch.device) -> None:
         self.name, self.frames, self.size, self._device = name, frames, size, device
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        with loading(repr(name), "check the name and the network, or give --detector its folder"):
-            self._processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-            model, found = transformers.AutoModelForObjectDetection.from_pretrained(
-                name, trust_remote_code=False, output_loading_info=True
-            )
-            if found["missing_keys"]:
-                raise KeyError(f"it lacks {min(found['missing_keys'])}")
+        kinds = transformers.AutoImageProcessor, transformers.AutoModelForObjectDetection
+        self._processor, model = from_hub(name, *kinds, "give --detector its folder")
         if "shortest_edge" in self._processor.size:  # others take only the size that they were trained at
             self._processor.size = {"shortest_edge": size, "longest_edge": 3 * size}
         self._key = cache.key_of(weights_digest(model), self._processor.to_dict(), size)
-        self._model = model.float().eval().to(device)
+        self._model = model.eval().to(device)
         self.names: dict[int, str] = model.config.id2label
 
     def ids_of(self, objects: Sequence[str]) -> list[int]:
