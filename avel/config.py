@@ -102,8 +102,12 @@ def read_toml(path: Path, *, if_missing: str) -> dict[str, Any]:
         tables = tomllib.loads(path.read_text("utf-8-sig"))
     except FileNotFoundError as error:
         raise InputError(f"there is no {path}; {if_missing}") from error
+    except IsADirectoryError as error:
+        raise InputError(f"{path} is a folder; name the TOML file in it") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     except ValueError as error:
-        raise InputError(f"{path} is not valid UTF-8 TOML ({error}); correct it") from error
+        raise InputError(f"{path} is not valid TOML ({error}); correct it") from error
     if (version := tables.pop("format", FORMAT_VERSION)) != FORMAT_VERSION:
         raise InputError(f"{path} is of format {version!r}, and this avel reads {FORMAT_VERSION}; upgrade avel")
     return tables

@@ -16,7 +16,7 @@ from avel.annotate.folder import fingerprint_of
 from avel.annotate.footage import Footage
 from avel.annotate.project import Project
 from avel.config import template
-from avel.data.dataset import SECONDS
+from avel.data.dataset import SECONDS, lot
 from avel.data.loading import divide_each_class
 from avel.data.sheets import write_rows
 from bgmsep.cli.common import printable
@@ -69,10 +69,15 @@ class Report:
         self.left_out.append({"video_id": video, "reason": reason, "detail": printable(detail)})
 
 
-def windows(event: Span, duration_s: float) -> list[Span]:
-    """As in AVE-PM: enough whole clips to cover the event, or as many as the video holds, centred on the event."""
+def windows(event: Span, duration_s: float, chance: float = 0.5) -> list[Span]:
+    """As in AVE-PM: enough whole clips to cover the event, or as many as the video holds, centred on the event.
+
+    An event that fits in one clip lies `chance` of the way through it, or a model could learn to look in the middle.
+    """
     count = min(math.ceil(round(event[1] - event[0], 3) / SECONDS), max(int(duration_s + 0.05) // SECONDS, 1))
-    first_s = max(min(sum(event) / 2 - count * SECONDS / 2, duration_s - count * SECONDS), 0)
+    room_s = count * SECONDS - (event[1] - event[0])
+    lead_s = room_s * (chance if count == 1 and room_s > 0 else 0.5)
+    first_s = max(min(event[0] - lead_s, duration_s - count * SECONDS), 0)
     return [(first_s + n * SECONDS, min(first_s + (n + 1) * SECONDS, duration_s)) for n in range(count)]
 
 
@@ -159,7 +164,8 @@ def _plan(source: Source) -> Plan:
     cuts: list[Cut] = []
     if not footage.sound:
         source = source._replace(entry=source.entry._replace(audio_irrelevant=True))
-    for span in windows((source.entry.onset_s, source.entry.offset_s), footage.duration_s):
+    chance = 0.05 + 0.9 * lot(source.fingerprint)[0] / 255
+    for span in windows((source.entry.onset_s, source.entry.offset_s), footage.duration_s, chance):
         if (start_s := footage.copyable_start(span[0])) is not None:
             span = start_s, min(start_s + SECONDS, footage.duration_s)
         onset_s, offset_s = event_within(source.entry, span)

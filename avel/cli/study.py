@@ -23,7 +23,7 @@ _subset_option = click.option("--subset", type=PATH, metavar="CSV", help=_SUBSET
 
 def _new_folder(context: click.Context, option: click.Parameter, folder: Path | None) -> Path | None:
     if folder and folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} is not an empty folder; choose a new one, or remove it")
+        raise InputError(f"{folder} is not an empty folder; choose a new one with -o")
     return folder
 
 

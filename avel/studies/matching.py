@@ -8,7 +8,7 @@ from pathlib import Path
 from avel import tables
 from avel.data.dataset import SPLITS, Clip, Dataset, lot
 from avel.studies.class_map import ClassMap
-from avel.studies.selection import Selection, write_subset
+from avel.studies.selection import Selection, picture_sizes, write_subset
 from bgmsep.errors import InputError
 from bgmsep.files import atomic
 
@@ -23,6 +23,8 @@ class Matched:
 
     @classmethod
     def of(cls, landscape: Selection, portrait: Selection, map_path: Path | None) -> "Matched":
+        if _tall_share(landscape) > 0.5 > _tall_share(portrait):
+            raise InputError(f"{landscape.config.path} has the portrait videos; name {portrait.config.path} first")
         class_map = ClassMap.between(landscape, portrait, map_path)
         subsets, shared = match([landscape.dataset, portrait.dataset], class_map.pairs)
         sides = [replace(side, dataset=subset) for side, subset in zip((landscape, portrait), subsets, strict=True)]
@@ -48,6 +50,12 @@ class Matched:
         with atomic(folder / "classes.toml") as draft:
             draft.write_text(self.class_map.text, "utf-8")
         return [*(f"{mode}.csv" for mode in MODES), "classes.toml"]
+
+
+def _tall_share(side: Selection) -> float:
+    """Of a few clips; a half where there are no videos to tell by."""
+    clips = sorted((clip for clip in side.dataset.clips if clip.video), key=lambda clip: lot(clip.name))[:9]
+    return sum(height > width for width, height in picture_sizes(clips, side.config)) / len(clips) if clips else 0.5
 
 
 def match(datasets: Sequence[Dataset], pairs: Sequence[tuple[str, str]]) -> tuple[list[Dataset], int]:

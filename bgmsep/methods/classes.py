@@ -48,7 +48,7 @@ def choose_templates(clips: Clips, guide: Guide, guess: Guess) -> Choice:
     best = xp.where(scores >= scores[:, :1] - _NEARLY_AS_GOOD, best, best[:, :1])
     rows = xp.reshape(best[:, :, None] * each + count_up(each, best), (len(clips), -1))
     rows = xp.take_along_axis(rows, _most_used(xp.sqrt(_rows_of(table, rows)) @ frames), axis=-1)
-    findings = Deferred((as_float(best),), partial(_describe, bank.labels, clips.labels))
+    findings = Deferred((as_float(best),), partial(_describe, bank.labels))
     return Choice(transpose(_rows_of(table, rows)), scores[:, 0], findings)
 
 
@@ -65,11 +65,5 @@ def _most_used(closeness: Array) -> Array:
     return xp.argsort(-usage, axis=-1, stable=True)[:, :_TEMPLATES]
 
 
-def _describe(names: Sequence[str], labels: Sequence[str | None], best: np.ndarray) -> list[Findings]:
-    missing = "the bank has no class {!r}, so one was chosen from the audio"
-    return [
-        Findings(
-            labels=tuple(names[int(n)] for n in row), notes=() if given in (None, *names) else (missing.format(given),)
-        )
-        for row, given in zip(best, labels, strict=True)
-    ]
+def _describe(names: Sequence[str], best: np.ndarray) -> list[Findings]:
+    return [Findings(labels=tuple(names[int(number)] for number in row)) for row in best]

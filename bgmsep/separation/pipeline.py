@@ -91,9 +91,13 @@ class Separator:
             yield recording, audio - music, music
 
     def findings(self, recording: Recording) -> Findings:
-        found = recording.findings()
-        unmatched = has_tracks(self.guide) and not found.tracks and self.method in map(load_method, ("auto", "lms"))
-        return replace(found, notes=(*found.notes, "no known track matched")) if unmatched else found
+        found, label, notes = recording.findings(), recording.label, []
+        if has_tracks(self.guide) and not found.tracks and self.method in map(load_method, ("auto", "lms")):
+            notes.append("no known track matched")
+        is_consulted = found.labels or (found.music_spans and self.guide.bank and self.guide.bank.labels)
+        if is_consulted and label is not None and str(label) not in self.guide.template_bank.labels:
+            notes.append(f"the bank has no class {str(label)!r}, so the audio decided")
+        return replace(found, notes=(*found.notes, *notes))
 
 
 def _load_reference(reference: Reference) -> "Tracks":

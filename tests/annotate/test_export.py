@@ -36,14 +36,27 @@ def copies(videos, folder, count):
     return [f"{folder}/{number}.mp4" for number in range(count)]
 
 
-@given(st.floats(1, 100), st.floats(0, 0.9), st.floats(0.01, 1))
-def test_windows_are_whole_adjacent_and_cover_the_event_if_they_fit(duration_s, start, length):
+@given(st.floats(1, 100), st.floats(0, 0.9), st.floats(0.01, 1), st.floats(0, 1))
+def test_windows_are_whole_adjacent_and_cover_the_event_if_they_fit(duration_s, start, length, chance):
     event = start * duration_s, (start + length * (1 - start)) * duration_s
-    starts, ends = np.array(exporting.windows(event, duration_s)).T
+    starts, ends = np.array(exporting.windows(event, duration_s, chance)).T
     assert 0 <= starts[0] < ends[-1] <= duration_s
     assert ends - starts == pytest.approx(min(10, duration_s), abs=0.051)
     assert starts[1:] == pytest.approx(ends[:-1])
     assert (starts[0] - 1e-3 <= event[0] and event[1] <= ends[-1] + 1e-3) or duration_s < 10 * (len(starts) + 1)
+
+
+def test_short_events_do_not_all_lie_in_the_middle_of_their_clips(tmp_path):
+    (tmp_path / "videos").mkdir()
+    names = [
+        make_media(tmp_path / f"videos/{n}.mp4", np.zeros(22 * RATE), picture_s=22, flash_s=n).name for n in range(4)
+    ]
+    project = open_project(tmp_path / "videos")
+    for name in names:
+        label(project, name, 10, 12)
+    rows = export(project, tmp_path / "out").rows
+    assert [row["offset"] - row["onset"] for row in rows] == pytest.approx([2] * 4)
+    assert len({row["onset"] for row in rows}) > 1
 
 
 @pytest.mark.skipif(not AVE_PM.exists(), reason="needs AVE-PM's label files in ../shared")

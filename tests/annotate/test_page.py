@@ -90,7 +90,12 @@ def test_from_a_dragged_region_to_an_evaluation(tabs, videos):
     with serving(*ANNOTATE[1:], cwd=videos.parent) as address:
         page = tabs(address)
         wait(page, "suggested", "dog/0.mp4")
-        drag(page, 0.5, 0.9, down=180)  # on the spectrogram, starting inside the suggestion
+        suggested = boundaries(page)
+        drag(page, suggested[0] / 4 + 0.002, 0.6)  # from the suggestion's very edge
+        assert boundaries(page) == pytest.approx([suggested[0], 2.4], abs=0.03)
+        drag(page, 0.598, 0.05)  # an edge, past the other one
+        assert boundaries(page) == pytest.approx([0.2, 2.4], abs=0.03)
+        drag(page, 0.5, 0.9, down=180)  # on the spectrogram, starting inside the region
         assert boundaries(page) == pytest.approx([2, 3.6], abs=0.011)
         drag(page, 0.504, 0.129)  # its left edge
         page.keyboard.type("bs")
@@ -118,7 +123,7 @@ def test_from_a_dragged_region_to_an_evaluation(tabs, videos):
     command(CLEAN)
     before, after = (
         [file.read_bytes() for file in sorted(videos.parent.glob(f"{folder}/*.mp4"))]
-        for folder in ("dataset/videos", "cleaned")
+        for folder in ("dataset/videos", "guided")
     )
     assert [a == b for a, b in zip(before, after, strict=True)] == [True] + [False] * 5  # as the flags say
     pytest.importorskip("timm", reason="the rest needs the avel extra")

@@ -74,6 +74,11 @@ def test_each_study_writes_a_table_and_a_figure_and_quotes_the_paper_only_on_its
             assert {row["notes"] for row in csv.DictReader(file)} == {"; ".join(record["notes"])}
 
 
+def test_datasets_named_in_the_wrong_order_are_refused(root, studies):
+    with pytest.raises(InputError, match=r"name landscape/avel\.toml first"):
+        avel(root, "study", "cross-mode", "portrait/avel.toml", "landscape/avel.toml")
+
+
 def test_the_tables_have_the_papers_columns(studies):
     def overall(name, is_published):
         return [row for row in studies[name, is_published][1]["scores"] if row["subset"] == "all clips"]

@@ -232,6 +232,7 @@ function onKey(event) {
   const typing = target.matches("select, input:not([type=checkbox])");
   if (event.isComposing || event.metaKey || event.ctrlKey !== event.altKey) return; // both together are AltGr
   if (key === "Enter" && target.id === "search") {
+    target.blur();
     return act(() => go({ kind: "any", text: target.value }, "No video has that in its name."));
   }
   if (key === "Escape" || (typing && key === "Enter")) target.blur();

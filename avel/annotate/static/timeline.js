@@ -15,6 +15,7 @@ export class Timeline {
   #channel = 0; // the file's first channel is the original sound, and its second is the cleaned
   #zoom = 1;
   #dragged = [0, 0]; // the times at which the pointer went down, and at which it is now
+  #marked = [0, 0];
   #sound; #surfer; #regions; #splitter;
 
   constructor(container, onDrag) {
@@ -49,11 +50,17 @@ export class Timeline {
     regions.enableDragSelection({ drag: false });
     // The plugin makes a drawn region 5 pixels too long, so the pointer's own times are used.
     regions.on("region-created", ({ id }) => id === "event" || this.onDrag(...this.#dragged.toSorted((a, b) => a - b)));
-    regions.on("region-updated", (region) => this.onDrag(region.start, region.end));
+    regions.on("region-updated", ({ start, end }) => {
+      // An edge that is pulled past the other one draws a new region.
+      const [from, to] = this.#dragged, [first, last] = this.#marked;
+      const crossed = from - first < last - from ? to >= last : to <= first;
+      this.onDrag(...(crossed ? [from, to].toSorted((a, b) => a - b) : [start, end]));
+    });
     this.#regions = regions;
   }
 
   mark(start, end) {
+    this.#marked = [start, end];
     // Later, since a drag that has just ended may still be using its region.
     queueMicrotask(() => {
       this.#regions?.clearRegions();
