@@ -6,7 +6,7 @@ from scipy import signal
 import bgmsep
 from bgmsep import Bank, scene, separate
 from bgmsep.dsp.transfers import to_numpy
-from tests.helpers import RATE, improvement
+from tests.helpers import RATE, improvement, make_media
 
 LENGTH = 10 * RATE
 
@@ -101,6 +101,17 @@ def test_a_reference_that_is_not_there_subtracts_nothing(kind, mixture, song, rn
     result = separate(mixture, RATE, "lms", reference=(reference, RATE))
     np.testing.assert_array_equal(result.foreground, mixture)
     assert "no known track matched" in str(result.findings)
+
+
+def test_auto_turns_down_the_codec_noise_that_cancelling_lays_bare(song, bank, event, tmp_path):
+    truth = event * (np.arange(LENGTH) < 5 * RATE)
+    coded, _ = bgmsep.media.read(make_media(tmp_path / "in.m4a", 0.5 * (truth + part(song, 7))))
+    filtered, cleaned = (separate(coded[0], RATE, method, bank=bank).foreground for method in ("lms", "auto"))
+    assert np.median(part(cleaned, 6, 3) ** 2) < 0.5 * np.median(part(filtered, 6, 3) ** 2)  # pre-echo aside
+    assert (
+        bgmsep.sdr(part(cleaned, 0, 5), part(truth, 0, 5) / 2)
+        > bgmsep.sdr(part(filtered, 0, 5), part(truth, 0, 5) / 2) - 0.5
+    )
 
 
 def test_auto_falls_back_to_self_nmf(mixture, bank):
