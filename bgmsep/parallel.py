@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -15,6 +16,17 @@ _MOST_THREADS = 8  # more would only queue for the interpreter
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def threads_from_blas() -> Iterator[int]:
+    """Hold BLAS to one thread, and say how many it had. Whole chunks use them far better than small products do."""
+    from threadpoolctl import ThreadpoolController
+
+    blas = ThreadpoolController().select(user_api="blas")
+    threads = min((library.num_threads for library in blas.lib_controllers), default=1)
+    with blas.limit(limits=1) if threads > 1 else nullcontext():
+        yield threads
 
 
 def map_on_cores(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

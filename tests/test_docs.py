@@ -55,7 +55,7 @@ def test_the_benchmarks_still_import():
     pytest.importorskip("torchnmf", reason="needs the dev extra")
     pytest.importorskip("timm", reason="needs the avel extra")
     names = {module.name for module in pkgutil.walk_packages([str(ROOT / "bench")], "bench.")}
-    assert all(map(importlib.import_module, names - {"bench.speed.peer_scripts"}))  # that one hides torch
+    assert all(map(importlib.import_module, names))
     assert {f"bench.speed.{group}" for group in importlib.import_module("bench.__main__").GROUPS} <= names
 
 

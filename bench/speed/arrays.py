@@ -1,4 +1,4 @@
-"""The Python interface, on one thread."""
+"""The Python interface, on one thread unless a row says otherwise."""
 
 from functools import partial
 
@@ -24,6 +24,10 @@ def rows(folder):
         yield from methods(corpus("test"))
         yield from sizes()
         yield from known_tracks(corpus("test"))
+    audio, rate = sound(*SIZES[-1]), SIZES[-1][1]
+    theirs = median(partial(noisereduce.reduce_noise, audio, rate, stationary=True, n_jobs=-1))
+    ours = median(partial(separate, audio, rate))
+    yield row("`separate`, on every core", named(*SIZES[-1]), ours, {"noisereduce, stationary, `n_jobs=-1`": theirs})
 
 
 def methods(data):

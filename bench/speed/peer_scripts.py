@@ -3,7 +3,13 @@
 import os
 import sys
 
-sys.modules["torch"] = None  # noisereduce would spend seconds importing it, for nothing
+
+class NoTorch:
+    """noisereduce would spend seconds importing torch, for nothing."""
+
+    def find_spec(self, name, *_):
+        if name == "torch":
+            raise ImportError(name)
 
 
 def read(source):
@@ -63,6 +69,7 @@ def harmonic_share(source, output):
 
 
 if __name__ == "__main__":
+    sys.meta_path.insert(0, NoTorch())
     script, source, output = globals()[sys.argv[1]], sys.argv[2], sys.argv[-1]
     if os.path.isdir(source):
         import multiprocessing

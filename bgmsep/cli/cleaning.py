@@ -90,7 +90,7 @@ def clean_one(source: Path, request: Request) -> int:
                 bar.update(min(round(done_s), bar.total) - bar.n)
 
         coder = job.output.suffix.lower() not in (".wav", ".flac", ".aif", ".aiff")  # lossy coding fills a core
-        threads = (request.jobs or usable_cores()) - coder
+        threads = max((request.jobs or usable_cores()) - coder, 1)
         cleaned = clean(job, request.settings().separator(threads), overwrite=request.overwrite, progress=advance)
     if plot:
         from bgmsep.report.figure import draw

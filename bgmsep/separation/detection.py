@@ -36,7 +36,7 @@ def detect(
     return detect_with(listener(device), audio, sample_rate, track=track)
 
 
-def listener(device: str, threads: int = 1) -> Separator:
+def listener(device: str, threads: int | None = None) -> Separator:
     return Separator(_only_listen, device=device, threads=threads)
 
 

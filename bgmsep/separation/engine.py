@@ -1,5 +1,6 @@
 """Run a method over chunks: one at a time on the CPU, and on a GPU in batches that fit its memory."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -14,7 +15,7 @@ from bgmsep.dsp.transfers import download
 from bgmsep.findings import Findings
 from bgmsep.methods import Guide, Method
 from bgmsep.methods.known_tracks import has_tracks
-from bgmsep.parallel import prefetch
+from bgmsep.parallel import prefetch, threads_from_blas
 from bgmsep.separation.packing import Order, pack
 
 # The most memory that a chunk takes while it is worked on; a test holds the methods to these.
@@ -35,21 +36,26 @@ class Engine:
     method: Method
     guide: Guide
     device: Device = CPU
-    threads: int = 1  # on the CPU
+    threads: int | None = None  # on the CPU; by default those that BLAS may use
 
     def __call__(self, orders: Iterable[Order]) -> Iterator[Result]:
         """Each order's result, in turn."""
         _keep_freed_memory()
-        if self.device is not CPU:
-            return self._in_batches(orders)
-        if (threads := min(self.threads, _MOST_THREADS)) > 1:
-            return prefetch(self._alone, orders, ahead=threads, threads=threads)
-        return map(self._alone, orders)
+        return self._on_threads(iter(orders)) if self.device is CPU else self._in_batches(orders)
 
     def bytes_for(self, order: Order) -> int:
         channels, samples = order.audio.shape
         frames = Stft.for_rate(order.sample_rate).frame_count(samples)
         return _BYTES_A_SAMPLE * channels * samples + _BYTES_A_FRAME * frames + _BYTES_A_LOOKUP * has_tracks(self.guide)
+
+    def _on_threads(self, orders: Iterator[Order]) -> Iterator[Result]:
+        first = list(itertools.islice(orders, 2))
+        if len(first) < 2 or self.threads == 1:
+            yield from map(self._alone, itertools.chain(first, orders))
+            return
+        with threads_from_blas() as spare:
+            threads = min(self.threads or spare, _MOST_THREADS)
+            yield from prefetch(self._alone, itertools.chain(first, orders), ahead=threads, threads=threads)
 
     def _alone(self, order: Order) -> Result:
         return self._start([order])()[0]

@@ -46,7 +46,7 @@ class Separator:
         strength: float = 1.0,
         prior: bool | PathLike = True,
         device: str | Device = "auto",
-        threads: int = 1,
+        threads: int | None = None,
     ) -> None:
         if not isinstance(strength, int | float | np.floating) or not 0 <= strength <= 1:
             raise InputError(f"a strength of {strength!r} is out of range; use 0 (leave alone) to 1 (remove all)")
