@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from filelock import FileLock, Timeout
-
 from bgmsep.errors import BgmsepError
 from bgmsep.files import DRAFT_PATTERN, atomic, digest, writing
 
@@ -34,6 +32,8 @@ class Manifest:
     @contextmanager
     def held(cls, folder: Path) -> Iterator["Manifest"]:
         """The folder's manifest, for this process alone."""
+        from filelock import FileLock, Timeout
+
         lock = FileLock(folder / ".bgmsep.lock", blocking=False)
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)

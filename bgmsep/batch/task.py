@@ -4,16 +4,18 @@ import threading
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
 import bgmsep
-from bgmsep.batch.sharing import SharedEngine
 from bgmsep.errors import BgmsepError
 from bgmsep.files import digest, draft_beside, writing
 from bgmsep.separation.cleaning import Cleaned, Job, write_drafts
 from bgmsep.separation.pipeline import Separator
+
+if TYPE_CHECKING:
+    from bgmsep.batch.sharing import SharedEngine
 
 _loading = threading.Lock()  # a Dask worker's threads share one separator
 
@@ -57,7 +59,7 @@ class Task:
     settings: Settings
     identity: tuple[tuple[str, Any], ...]
     plot: bool
-    engine: SharedEngine | None = None
+    engine: "SharedEngine | None" = None
 
     def outputs(self, job: Job) -> list[Path]:
         return [*job.outputs, plot_name(job.output)] if self.plot else job.outputs

@@ -34,9 +34,11 @@ _EXACT_LENGTH_FORMATS = ("mov", "flac")  # their headers state the length to the
 def open_input(path: Path) -> Iterator[InputContainer]:
     if not path.is_file():
         raise MediaError(f"{path} {'is not a file' if path.exists() else 'does not exist'}; check the path")
+    # FFmpeg searches a WAV for hidden DTS, which takes as long as cleaning it. One packet is enough to tell.
+    options = {"protocol_whitelist": "file"} | ({"max_probe_packets": "1"} if path.suffix.lower() == ".wav" else {})
     try:
         # "file:" keeps a colon in the name from being read as a protocol.
-        container = av.open(f"file:{path}", options={"protocol_whitelist": "file"})
+        container = av.open(f"file:{path}", options=options)
     except av.FFmpegError as error:
         raise _unreadable(path, error.strerror if path.stat().st_size else "it is empty") from error
     with container:

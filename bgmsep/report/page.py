@@ -13,6 +13,7 @@ import soundfile
 from bgmsep.errors import BgmsepError
 from bgmsep.files import atomic
 from bgmsep.findings import Findings
+from bgmsep.parallel import map_on_cores
 from bgmsep.report.comparison import RATE, side_by_side
 from bgmsep.report.figure import draw
 from bgmsep.separation.cleaning import Job
@@ -58,10 +59,10 @@ def _card(numbered: tuple[int, Line]) -> dict[str, Any]:
     pair = next(side_by_side(job, job.output, EXCERPT_S * RATE, skip_s))
     pair = pair if pair.shape[1] <= 2 else pair.mean(1, keepdims=True)
     pair = pair / max(1.0, float(np.abs(pair).max()))
-    sounds = zip(("Before", "After", "Removed"), (*pair, pair[0] - pair[1]), strict=True)
+    sounds = zip(("Before", "After", "Removed"), map_on_cores(_mp3, [*pair, pair[0] - pair[1]]), strict=True)
     return {
         "picture": _data_url("image/jpeg", draw(job, job.output, "jpeg")),
-        "sounds": {name: _data_url("audio/mpeg", _mp3(sound)) for name, sound in sounds},
+        "sounds": {name: _data_url("audio/mpeg", sound) for name, sound in sounds},
         "from_s": job.start_s + skip_s,
         "length_s": pair.shape[-1] / RATE,
     }
