@@ -15,11 +15,6 @@ from bgmsep.errors import DeviceError, InputError
 class Device:
     """The CPU, which takes one chunk at a time, as that stays in its cache."""
 
-    name = "cpu"
-
-    def __str__(self) -> str:
-        return self.name
-
     def batch_bytes(self) -> int:
         """The memory that a batch may take."""
         return 0
@@ -45,7 +40,6 @@ class Device:
 
 
 class Cuda(Device):
-    name = "cuda"
     _SHARE = 0.6  # of the free memory; the rest is for cuFFT's plans and for fragmentation
     _MOST_BYTES = 12 << 30  # a larger batch would only delay the host's share of the work
 

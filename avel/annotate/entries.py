@@ -1,12 +1,12 @@
 """One person's answer about one video, and how several answers become one."""
 
-import hashlib
 import statistics
 import unicodedata
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from avel.data.dataset import lot
 from bgmsep.errors import InputError
 
 DISAGREEMENT_S = 0.5
@@ -97,4 +97,4 @@ def _agree(first: Entry, second: Entry) -> bool:
 
 def _lottery(video: str) -> float:
     """A fixed number in [0, 1), so that a larger share keeps the videos of a smaller one."""
-    return int.from_bytes(hashlib.sha256(video.encode()).digest()[:6]) / 2**48
+    return int.from_bytes(lot(video)[:6]) / 2**48

@@ -12,8 +12,6 @@ CARD = strict.Device("device1")  # NumPy cannot read arrays that are here
 
 
 class Pretend(Device):
-    name = "pretend"
-
     def __init__(self, room=1 << 40):
         self.room = room
 
