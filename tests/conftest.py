@@ -1,3 +1,5 @@
+import os
+
 import array_api_strict
 import numpy as np
 import pytest
@@ -53,3 +55,11 @@ def wav(tmp_path, mixture):
 def _frozen(array):
     array.flags.writeable = False  # so that any test also proves that inputs are left alone
     return array
+
+
+@pytest.fixture
+def usual_umask():
+    """New files are readable by all, unless the product sees to it."""
+    before = os.umask(0o022)
+    yield
+    os.umask(before)
