@@ -29,6 +29,11 @@ _UNPRIMED_MUXERS = ("adts", "ac3", "eac3", "mp2", "avi", "flv", "asf", "mpeg", "
 _PRIMING = {"aac": 1024, "mp3": 1105, "mp2": 481, "ac3": 256, "eac3": 256}
 _PCM_MUXERS = {"wav": "le", "caf": "le", "aiff": "be", "au": "be"}  # with their byte order
 _ENCODERS = {"mp3": "libmp3lame", "opus": "libopus"}
+_OPTIONS = {
+    # Intensity stereo and noise substitution save bits that are not short here, and cost 5 dB of accuracy.
+    "aac": {"aac_coder": "fast", "aac_is": "0", "aac_pns": "0"},
+    "mp3": {"abr": "1"},  # PyAV's LAME runs out of buffer at a constant bit rate
+}
 _REUSED = frozenset(["aac", "ac3", "alac", "eac3", "flac", "mp2", "mp3", "opus", "wavpack", "wmav2"])
 _FALLBACKS = {"ogg": "vorbis", "ogv": "vorbis", "opus": "opus", "webm": "opus", "matroska": "flac", "mxf": "pcm_s24le"}
 _LOSSLESS = frozenset({"alac", "flac", "wavpack"})
@@ -85,8 +90,7 @@ class Encoding:
 
     @property
     def options(self) -> dict[str, str]:
-        # Intensity stereo and noise substitution save bits that are not short here, and cost 5 dB of accuracy.
-        return {"aac_coder": "fast", "aac_is": "0", "aac_pns": "0"} if self.codec == "aac" else {}
+        return _OPTIONS.get(self.codec, {})
 
     @property
     def encoder(self) -> str:
