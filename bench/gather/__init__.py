@@ -1,0 +1,1 @@
+"""Gather the network's training audio from the sources in sources.toml."""
