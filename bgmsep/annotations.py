@@ -2,15 +2,17 @@
 
 import csv
 import io
+import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from bgmsep.errors import InputError
+from bgmsep.files import absolute, identity, same_file
 from bgmsep.findings import Span
 from bgmsep.times import parse_time
 
@@ -58,27 +60,62 @@ class Known(NamedTuple):
 class Annotations:
     def __init__(self, path: Path) -> None:
         self.path, self.rows = path, _with_ave_pm(path, _read_rows(path))
-        self._by_name: dict[str, list[Row]] = defaultdict(list)
         heard = [replace(r, event=None, video_event=None, label=None) if r.audio_irrelevant else r for r in self.rows]
+        self._by_name: dict[str, list[Row]] = defaultdict(list)
         for row in heard:
-            self._by_name[name_key(row.clip)].append(row)
-        clips = set(self._by_name)
+            self._by_name[_spelling(row.clip)].append(row)
+        clips = set(map(name_key, self._by_name))
         for row in heard:
             if row.video and name_key(row.video) not in clips:
-                self._by_name[name_key(row.video)].append(replace(row, event=row.video_event))
+                self._by_name[_spelling(row.video)].append(replace(row, event=row.video_event))
+        self._by_file: dict[Hashable, str] = {}
+        self._by_tail: dict[str, str] = {}
+        for name in self._by_name:
+            self._index(name)
+        for tail, name in list(self._by_tail.items()):
+            self._by_tail.setdefault(name_key(tail), name)  # a number as it is spelled comes first
+
+    def _index(self, name: str) -> None:
+        """A name with folders may be a path, from here or from the table's folder. Otherwise it is the end of one."""
+        tail = name.rpartition("../")[2]
+        files = [file for file in (Path(name), self.path.parent / name) if "/" in name and os.path.isfile(file)]
+        for file in files:
+            self._by_tail.setdefault(_spelling(str(absolute(file))), name)
+            self._by_file[identity(file)] = name
+        if tail == name or not files:
+            self._by_tail.setdefault(tail, name)
+
+    def _name_of(self, file: Path) -> str | None:
+        """The name in the table that fits the file most closely."""
+        parts = _spelling(str(absolute(file))).split("/")
+        for start in range(len(parts)):
+            tail = "/".join(parts[start:])
+            stem = os.path.splitext(tail)[0]
+            for key in (tail, stem, _plain_number(stem)):
+                if key in self._by_tail:
+                    return self._by_tail[key]
+        return self._by_file.get(identity(file)) if self._by_file else None
 
     def rows_for(self, file: Path) -> list[Row]:
-        """The rows that name this file: by the end of its path, or by its name with or without its ending.
+        """The rows that name this file: by its path, by the end of it, or by its name with or without its extension.
 
         A row whose audio is irrelevant comes without its event and class, which say nothing about its sound.
         """
-        parts = file.absolute().parts
-        for start in range(len(parts)):
-            tail = PurePosixPath(*parts[start:])
-            for name in (tail, tail.with_suffix("")):
-                if name_key(str(name)) in self._by_name:
-                    return self._by_name[name_key(str(name))]
-        return []
+        return self._by_name.get(self._name_of(file) or "", [])
+
+    def check_unambiguous(self, files: Iterable[Path]) -> None:
+        """Refuse a row that could mean two of these files, or one of them and another beside the table."""
+        meant: dict[str, Path] = {}
+        folder = absolute(self.path.parent)
+        for file in files:
+            if (name := self._name_of(file)) is None:
+                continue
+            is_beside = os.path.isfile(folder / name) and absolute(file).is_relative_to(folder)
+            other = meant.setdefault(name, folder / name if is_beside else file)
+            if other != file and not same_file(other, file):
+                raise InputError(
+                    f"{self.path}: {name!r} could be {other} or {file}; write its folder and extension in that row"
+                )
 
     def about(self, file: Path) -> Known:
         rows = self.rows_for(file)
@@ -92,8 +129,16 @@ class Annotations:
 
 
 def name_key(name: str) -> str:
+    """Equal for the spellings of one clip's name."""
+    return _plain_number(_spelling(name))
+
+
+def _spelling(name: str) -> str:
+    return unicodedata.normalize("NFC", str(PurePosixPath(name.replace("\\", "/"))))  # macOS decomposes accents
+
+
+def _plain_number(name: str) -> str:
     """Spreadsheets drop leading zeros from numbers, and data frames add ".0"."""
-    name = unicodedata.normalize("NFC", str(PurePosixPath(name.replace("\\", "/"))))  # macOS decomposes accents
     return name.removesuffix(".0").lstrip("0") or "0" if re.fullmatch(r"\d+(\.0)?", name) else name
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import os
+import stat
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,7 +14,7 @@ from typing import TypeAlias
 from bgmsep.errors import MediaError
 
 PathLike: TypeAlias = str | os.PathLike[str]
-Sources: TypeAlias = Path | Iterable[Path]
+Sources: TypeAlias = Path | Iterable[Path | os.stat_result]  # a status stands for a file that may be gone
 
 DRAFT_PATTERN = ".bgmsep-*.part"
 
@@ -39,6 +40,13 @@ def identity(path: PathLike) -> Hashable:
 
 def same_file(first: PathLike, second: PathLike) -> bool:
     return identity(first) == identity(second)
+
+
+def absolute(path: PathLike) -> Path:
+    """The path from the root, with no "..". Links keep their names, except those that a ".." steps out of."""
+    parts = Path(path).absolute().parts
+    steps = max((number for number, part in enumerate(parts, 1) if part == ".."), default=0)
+    return Path(os.path.realpath(Path(*parts[:steps])), *parts[steps:]) if steps else Path(*parts)
 
 
 def digest(path: Path) -> str:
@@ -88,20 +96,30 @@ def draft_beside(path: Path, like: Sources | None = None) -> Path:
         draft.touch(0o600, exist_ok=False)  # only to learn which group a new file gets here
         group = draft.stat().st_gid
         draft.unlink()
-        draft.touch(_shared_mode([like] if isinstance(like, Path) else like, group), exist_ok=False)
+        draft.touch(_shared_mode(like, group) & 0o666, exist_ok=False)
     return draft
 
 
-def _shared_mode(sources: Iterable[Path], group: int) -> int:
-    """What all the sources allow. Their group's rights go to no other group, and the owner may read and write."""
-    mode = 0o666
-    for source in sources:
+def restrict(path: Path, like: Sources) -> None:
+    """Close an existing file to all whom these sources shut out, before something of theirs is added to it."""
+    with writing(path):
+        status = path.stat()
+        allowed = _shared_mode(like, status.st_gid)
+        if status.st_mode & ~allowed & (stat.S_IRGRP | stat.S_IROTH):  # a team's file stays writable by the team
+            path.chmod(status.st_mode & allowed)
+
+
+def _shared_mode(like: Sources, group: int) -> int:
+    """The most that a derived file may allow. Its owner is not limited."""
+    mode = 0o7777
+    for source in [like] if isinstance(like, Path) else like:
         try:
-            status = source.stat()
+            status = source.stat() if isinstance(source, Path) else source
         except OSError:
             continue  # nothing can be read from it either
+        # The rights of a source's group go to no other group.
         mode &= status.st_mode if status.st_gid == group else status.st_mode & (status.st_mode << 3 | 0o707)
-    return mode | 0o600
+    return mode | 0o7700
 
 
 @contextmanager
@@ -157,6 +175,16 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path] = (), *, overw
             raise MediaError(f"{output} is also an input, and inputs are never replaced; choose another output")
         if os.path.exists(real) and not overwrite:
             raise MediaError(f"{output} exists; choose another name, or pass --overwrite")
+
+
+def check_kind(path: Path, kind: str, signature: bytes, offset: int = 0) -> None:
+    """Refuse to save `kind` over a file of another kind: one that has content, but no `signature` at `offset`."""
+    real = Path(os.path.realpath(path))
+    if real.is_file() and real.stat().st_size:
+        with writing(path), real.open("rb") as file:
+            file.seek(offset)
+            if file.read(len(signature)) != signature:
+                raise MediaError(f"{path} is not {kind}, so it is not replaced by one; choose another name")
 
 
 def unused_name(path: Path) -> Path:

@@ -4,6 +4,7 @@ import itertools
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
@@ -17,7 +18,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _QUEUED = 4  # items for each worker: enough to keep it busy, and no more, so that memory stays flat
-_CONNECT_S = 10
+_CONNECT_S = 30
+_MOST_ON_WINDOWS = 61  # processes that a pool can wait for
 
 
 def run_each(
@@ -60,6 +62,7 @@ def _finished(
 
 
 def _on_processes(function: Callable, items: Iterator[Item], jobs: int, *, alone: bool = False) -> Iterator[tuple]:
+    jobs = min(jobs, _MOST_ON_WINDOWS) if sys.platform == "win32" else jobs
     while True:
         suspects = []
         with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), follow_parent) as pool:
@@ -93,13 +96,17 @@ def follow_parent() -> None:
 
 def _on_cluster(function: Callable, items: Iterator[Item], scheduler: str) -> Iterator[tuple]:
     try:
-        from distributed import Client
+        from distributed import Client, Security
     except ImportError as error:
         raise BgmsepError("--scheduler needs Dask; install bgmsep's dask extra") from error
+    if scheduler.startswith("tls://") and not Security().tls_client_cert:
+        raise BgmsepError(f"{scheduler} needs a key; export the scheduler's DASK_DISTRIBUTED__COMM__TLS__* variables")
     try:
         client = Client(scheduler, timeout=_CONNECT_S, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise BgmsepError(f"no Dask scheduler answers at {scheduler}; start one with `dask scheduler`") from error
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        raise BgmsepError(
+            f"no Dask scheduler answers at {scheduler}; start one with `dask scheduler`, with the same protocol and key"
+        ) from error
     with client:
         # Workers may still be joining, so the window is wider than today's cluster needs.
         window = max(256, _QUEUED * sum(client.nthreads().values()))

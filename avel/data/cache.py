@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 import bgmsep
-from bgmsep.batch.task import stamp
-from bgmsep.files import atomic, digest
+from bgmsep.files import atomic, digest, stamp
 
 FORMAT_VERSION = 1
 

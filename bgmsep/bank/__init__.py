@@ -1,5 +1,5 @@
 """Event templates and music tracks, in one file."""
 
-from bgmsep.bank.bank import Bank, Excerpt
+from bgmsep.bank.bank import Bank, Excerpt, sound_digest
 
-__all__ = ["Bank", "Excerpt"]
+__all__ = ["Bank", "Excerpt", "sound_digest"]

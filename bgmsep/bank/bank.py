@@ -3,7 +3,7 @@
 import hashlib
 import os
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import cache, cached_property
 from pathlib import Path
@@ -12,13 +12,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from bgmsep.bank import database
+from bgmsep.bank import checksums, database
 from bgmsep.bank.templates import MOST_TEMPLATES, RATE, Cluster, describe, summarise
-from bgmsep.bank.tracks import StoredTracks, Track, Tracks, code_file, store
+from bgmsep.bank.tracks import StoredTracks, Track, code_file, store
 from bgmsep.dsp.bands import BANDS
 from bgmsep.dsp.transfers import Resident
 from bgmsep.errors import BankError
-from bgmsep.files import PathLike, atomic
+from bgmsep.files import PathLike, Snapshot, digest, identity, restrict
 from bgmsep.parallel import prefetch, usable_cores
 
 STARTER = Path(__file__).with_name("starter.bank")
@@ -41,8 +41,11 @@ Progress: TypeAlias = Callable[[Path], object]
 class Bank:
     """Event templates by class, and music tracks with a fingerprint index."""
 
-    def __init__(self, connection: sqlite3.Connection, path: Path | None = None) -> None:
+    def __init__(self, connection: sqlite3.Connection, path: Path | None = None, draft: Path | None = None) -> None:
         self._connection, self.path = connection, path
+        self._file = draft or path  # what the connection has open
+        self._identity = self._file and identity(self._file)
+        self._sources = [self._file.stat()] if self._file else []  # a copy is as private as any of these
 
     @classmethod
     def build(
@@ -61,8 +64,8 @@ class Bank:
     @contextmanager
     def creating(cls, path: Path) -> Iterator["Bank"]:
         """An empty bank that becomes `path` when the block ends, with no second copy on the way."""
-        with atomic(path) as draft, database.reporting(path), closing(database.create(draft)) as connection:
-            yield cls(connection, path)
+        with database.replacing(path, like=()) as draft, closing(database.create(draft)) as connection:
+            yield cls(connection, path, draft)
 
     @classmethod
     def load(cls, path: PathLike) -> "Bank":
@@ -86,10 +89,10 @@ class Bank:
         return Bank.starter()
 
     def save(self, path: PathLike) -> None:
-        """Write a copy, atomically."""
-        if self.path and Path(path).resolve() == self.path.resolve():
+        """Write a copy, atomically. It replaces another bank, but no other kind of file."""
+        if identity(path) == self._identity:
             return  # `add` has already written to it
-        with atomic(Path(path)) as draft, database.reporting(Path(path)), closing(sqlite3.connect(draft)) as copy:
+        with database.replacing(Path(path), self._sources) as draft, closing(sqlite3.connect(draft)) as copy:
             self._connection.backup(copy)
 
     def add(
@@ -100,17 +103,20 @@ class Bank:
         progress: Progress | None = None,
     ) -> None:
         """Add all of these or, after any error, none. What is there already is passed over."""
-        from bgmsep import media
-
         if events is not None and not isinstance(events, Mapping):
             raise BankError('events must map each class to its files or folder, as {"dog": "sounds/dog"}')
         progress = progress or (lambda path: None)
+        classes = {_checked_label(label): _excerpts(sounds) for label, sounds in (events or {}).items()}
+        paths = [Path(track.path) for track in _excerpts(music)]
+        self._sources += map(os.stat, {*paths, *(sound.path for sounds in classes.values() for sound in sounds)})
+        if self._file:
+            restrict(self._file, self._sources)
         # One thread, so that the same recordings always give the same bank.
         with database.reporting(self.path), self._connection, threadpool_limits(1, "blas"):
             self._connection.execute("BEGIN IMMEDIATE")
-            for label, sounds in (events or {}).items():
-                self._add_class(str(label), _listed(sounds), progress)
-            paths = [path for given in _listed(music) for path in media.find_media(Path(given))]
+            database.add_optional_tables(self._connection)
+            for label, sounds in classes.items():
+                self._add_class(label, sounds, progress)
             threads = min(usable_cores(), _MOST_THREADS)
             for path, track in zip(paths, prefetch(code_file, paths, ahead=threads, threads=threads), strict=True):
                 store(self._connection, track)
@@ -130,7 +136,7 @@ class Bank:
         return Resident(np.stack([np.resize(own.T, (MOST_TEMPLATES, BANDS)) for own in self.templates.values()]))
 
     @cached_property
-    def music(self) -> Tracks:
+    def music(self) -> StoredTracks:
         with database.reporting(self.path):
             return StoredTracks(self._connection, self.path)
 
@@ -143,15 +149,26 @@ class Bank:
         return self.music.tracks
 
     def verify(self) -> None:
-        """Check the whole file's structure, which opening a large bank has no time for."""
+        """Check the whole file, audio and all, which opening a large bank has no time for."""
         with database.reporting(self.path):
-            if (verdict := self._connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            if (verdict := self._connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
                 raise sqlite3.DatabaseError(verdict.splitlines()[-1])
+        self.music.verify()
 
     def sound_counts(self) -> dict[str, int]:
         """How many recordings each class was learned from."""
         with database.reporting(self.path):
             return dict(self._connection.execute("SELECT label, count(*) FROM sounds GROUP BY label"))
+
+    def sound_digests(self) -> set[str]:
+        """The `sound_digest` of every recording that a class was learned from."""
+        with database.reporting(self.path):
+            return {digest for (digest,) in self._connection.execute("SELECT digest FROM sounds")}
+
+    def learned_excerpts(self) -> list[tuple[str, float, float]]:
+        """The same recordings, as their file's hash, a start and an end; less any that an older bgmsep added."""
+        with database.reporting(self.path):
+            return database.optional_rows(self._connection, "excerpts")
 
     @cached_property
     def digest(self) -> str:
@@ -164,43 +181,80 @@ class Bank:
         return hashed.hexdigest()[:32]
 
     def _clusters(self) -> dict[str, Cluster]:
-        clusters = {}
+        clusters, known, counts = {}, checksums.Checksums(self._connection), self.sound_counts()
         for label, weights, spectra in self._connection.execute("SELECT * FROM classes ORDER BY label"):
-            if len(weights) % 4 or len(spectra) != BANDS * len(weights):
+            are_blobs = isinstance(weights, bytes) and isinstance(spectra, bytes)
+            if not are_blobs or len(weights) % 4 or len(spectra) != BANDS * len(weights):
                 raise sqlite3.DatabaseError(f"the templates of {label} have the wrong size")
+            known.checked(_class_item(label, counts.get(label, 0)), weights + spectra)
             cluster = Cluster(np.frombuffer(spectra, "<f4").reshape(-1, BANDS), np.frombuffer(weights, "<f4"))
             if not np.allclose(cluster.spectra.sum(1), 1, atol=1e-3):
                 raise sqlite3.DatabaseError(f"the templates of {label} are garbled")
             clusters[label] = cluster
         return clusters
 
-    def _add_class(self, label: str, sounds: Iterable[PathLike | Excerpt], progress: Progress) -> None:
-        from bgmsep import media
+    def _add_class(self, label: str, sounds: Sequence[Excerpt], progress: Progress) -> None:
+        execute = self._connection.execute
 
         def new_frames() -> Iterator[Cluster]:
             yield from [known] if known else []
-            for given, start_s, end_s in (s if isinstance(s, Excerpt) else Excerpt(s) for s in sounds):
-                for path in media.find_media(Path(given)):
-                    sound = media.read_mono(path, RATE, start_s, min(end_s, start_s + _LONGEST_SOUND_S))
-                    row = label, hashlib.sha256(sound.tobytes()).hexdigest()[:32]
-                    if (
-                        sound.any()
-                        and self._connection.execute("INSERT OR IGNORE INTO sounds VALUES (?, ?)", row).rowcount
-                    ):
+            for excerpt in sounds:
+                snapshot = Snapshot.of(path := Path(excerpt.path))
+                sound, file = _read(excerpt), digest(path)
+                snapshot.check()
+                if sound.any():
+                    execute("INSERT OR IGNORE INTO excerpts VALUES (?, ?, ?)", (file, *map(float, _span(excerpt))))
+                    if execute("INSERT OR IGNORE INTO sounds VALUES (?, ?)", (label, _digest_of(sound))).rowcount:
                         yield describe(sound)
-                    progress(path)
+                progress(path)
 
         known = self._clusters().get(label)
-        spectra, weights = summarise(new_frames())
-        if not len(weights):
+        cluster = summarise(new_frames())
+        if not len(cluster.weights):
             raise BankError(f"the class {label!r} has no recording with sound in it; give it some, or leave it out")
-        row = label, weights.astype("<f4").tobytes(), spectra.astype("<f4").tobytes()
-        self._connection.execute("INSERT OR REPLACE INTO classes VALUES (?, ?, ?)", row)
+        weights, spectra = cluster.weights.astype("<f4").tobytes(), cluster.spectra.astype("<f4").tobytes()
+        execute("INSERT OR REPLACE INTO classes VALUES (?, ?, ?)", (label, weights, spectra))
+        checksums.record(self._connection, _class_item(label, self.sound_counts()[label]), weights + spectra)
 
 
-def _listed(paths: Iterable | PathLike) -> Iterable:
+def sound_digest(excerpt: Excerpt) -> str:
+    """The hash by which a bank knows that it has learned this sound."""
+    return _digest_of(_read(excerpt))
+
+
+def _digest_of(sound: np.ndarray) -> str:
+    return hashlib.sha256(sound.tobytes()).hexdigest()[:32]
+
+
+def _read(excerpt: Excerpt) -> np.ndarray:
+    from bgmsep import media
+
+    return media.read_mono(excerpt.path, RATE, *_span(excerpt))
+
+
+def _span(excerpt: Excerpt) -> tuple[float, float]:
+    return excerpt.start_s, min(excerpt.end_s, excerpt.start_s + _LONGEST_SOUND_S)
+
+
+def _class_item(label: str, sounds: int) -> str:
+    """The count is in the checksum's name, so that a writer that keeps no checksums cannot leave a wrong one."""
+    return f"templates of {label}, from {sounds} recordings"
+
+
+def _checked_label(label: object) -> str:
+    try:
+        return str(label).encode().decode()
+    except UnicodeEncodeError as error:
+        raise BankError(f"the class name {label!a} is not UTF-8 text; rename it, or its folder") from error
+
+
+def _excerpts(given: Iterable | PathLike) -> list[Excerpt]:
+    """One for each file, with folders searched."""
+    from bgmsep import media
+
     single = (str, os.PathLike, Excerpt)
-    listed = [paths] if isinstance(paths, single) else list(paths)
-    if not all(isinstance(path, single) for path in listed):
+    listed = [given] if isinstance(given, single) else list(given)
+    if not all(isinstance(one, single) for one in listed):
         raise BankError("a bank is built from files; write arrays to files first, and give their paths")
-    return listed
+    excerpts = (one if isinstance(one, Excerpt) else Excerpt(one) for one in listed)
+    return [excerpt._replace(path=path) for excerpt in excerpts for path in media.find_media(Path(excerpt.path))]

@@ -30,8 +30,9 @@ def from_annotations(root: Path, annotations: Annotations) -> dict[str, list[Exc
         raise BankError(
             f"{annotations.path} mixes training and test clips; keep AVE-PM's other four CSV files beside it"
         )
-    classes = defaultdict(list)
-    for path in find_media(root):
+    classes, files = defaultdict(list), list(find_media(root))
+    annotations.check_unambiguous(files)
+    for path in files:
         for row in annotations.rows_for(path):
             if row.label and row.has_music is False and (row.split in ("train", "training") or not has_splits):
                 classes[row.label].append(Excerpt(path, *row.event or ()))

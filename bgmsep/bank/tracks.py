@@ -2,17 +2,18 @@
 
 import hashlib
 import io
+import json
 import math
 import sqlite3
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from bgmsep.bank import fingerprint
+from bgmsep.bank import checksums, fingerprint
 from bgmsep.bank.database import reporting
 from bgmsep.bank.fingerprint import FRAME_S
 from bgmsep.bank.lookup import Lead, look_up
@@ -143,27 +144,60 @@ class StoredTracks(Tracks):
         self._connection, self._path = connection, path
         rows = connection.execute("SELECT id, name, sample_rate, channels, samples FROM tracks ORDER BY id")
         self.tracks = [Track(*row) for row in rows]
+        self._checksums = checksums.Checksums(connection)
+        for track in self.tracks:
+            if not all(isinstance(size, int) for size in (track.sample_rate, track.channels, track.samples)):
+                raise sqlite3.DatabaseError(f"garbled row of track {track.id}")
+            self._checksums.checked(f"row of track {track.id}", _row_bytes(astuple(track)[1:]))
 
     def sketch(self, track: Track, start: int, samples: int) -> np.ndarray:
         with reporting(self._path), self._connection.blobopen("sketches", "packed", track.id, readonly=True) as blob:
             blob.seek(min(max(start, 0), len(blob)))
             packed = blob.read(max(samples + min(start, 0), 0))
+            if 0 in packed:  # the levels run from 1 to 255
+                raise sqlite3.DatabaseError(f"garbled sketch of track {track.id}")
         return _window(_SKETCH_LEVELS[np.frombuffer(packed, np.uint8)], min(start, 0), samples)
 
     def audio(self, track: Track, start: int, samples: int) -> np.ndarray:
-        import soundfile
-
         first, last = max(start, 0) // _BLOCK_SAMPLES, (min(start + samples, track.samples) - 1) // _BLOCK_SAMPLES
-        query = "SELECT flac FROM blocks WHERE track = ? AND number BETWEEN ? AND ? ORDER BY number"
-        with reporting(self._path, soundfile.SoundFileError):
-            rows = self._connection.execute(query, (track.id, first, last))
-            blocks = [soundfile.read(io.BytesIO(flac), dtype="float32", always_2d=True)[0].T for (flac,) in rows]
+        blocks = [self._block(track, number, "float32").T for number in range(first, last + 1)]
         joined = np.concatenate([np.zeros((track.channels, 0), np.float32), *blocks], axis=1)
         return _window(joined, start - first * _BLOCK_SAMPLES, samples)
 
+    def verify(self) -> None:
+        """Read every track whole, and compare it with its hash."""
+        with reporting(self._path):
+            digests = dict(self._connection.execute("SELECT id, digest FROM tracks"))
+            for track in self.tracks:
+                self._packed("sketches", "sketch", track)
+                self._packed("prints", "prints", track)
+                hashed = hashlib.sha256()
+                for number in range(math.ceil(track.samples / _BLOCK_SAMPLES)):
+                    hashed.update(self._block(track, number, "int16").astype("<i2").tobytes())
+                if hashed.hexdigest() != digests[track.id]:
+                    raise sqlite3.DatabaseError(f"garbled audio of track {track.id}")
+
+    def _block(self, track: Track, number: int, dtype: str) -> np.ndarray:
+        """As (samples, channels). FLAC has checksums of its own."""
+        import soundfile
+
+        shape = min(track.samples - number * _BLOCK_SAMPLES, _BLOCK_SAMPLES), track.channels
+        query = "SELECT flac FROM blocks WHERE track = ? AND number = ? AND typeof(flac) = 'blob'"
+        with reporting(self._path, soundfile.SoundFileError):
+            for (flac,) in self._connection.execute(query, (track.id, number)).fetchall():
+                block, _ = soundfile.read(io.BytesIO(flac), _BLOCK_SAMPLES, dtype=dtype, always_2d=True)
+                if block.shape == shape:
+                    return block
+            raise sqlite3.DatabaseError(f"garbled audio of track {track.id}")
+
+    def _packed(self, table: str, part: str, track: Track) -> bytes:
+        rows = self._connection.execute(f"SELECT packed FROM {table} WHERE track = ?", (track.id,)).fetchall()
+        return self._checksums.checked(f"{part} of track {track.id}", rows[0][0] if rows else None)
+
     def _prints(self) -> Iterator[np.ndarray]:
         with reporting(self._path):
-            for (packed,) in self._connection.execute("SELECT packed FROM prints ORDER BY track"):
+            for track in self.tracks:
+                packed = self._packed("prints", "prints", track)
                 yield np.frombuffer(packed, "<u8", len(packed) // 8)
 
 
@@ -174,6 +208,10 @@ class Coded(NamedTuple):
     sketch: bytes
     prints: bytes
     blocks: list[bytes]
+
+
+def _row_bytes(row: tuple) -> bytes:
+    return json.dumps(row).encode()
 
 
 def code_file(path: Path) -> Coded:
@@ -199,6 +237,9 @@ def store(connection: sqlite3.Connection, track: Coded) -> None:
     if cursor.rowcount:
         connection.execute("INSERT INTO sketches VALUES (?, ?)", (cursor.lastrowid, track.sketch))
         connection.execute("INSERT INTO prints VALUES (?, ?)", (cursor.lastrowid, track.prints))
+        name, _, *sizes = track.row
+        for part, value in {"row": _row_bytes((name, *sizes)), "sketch": track.sketch, "prints": track.prints}.items():
+            checksums.record(connection, f"{part} of track {cursor.lastrowid}", value)
         blocks = ((cursor.lastrowid, number, flac) for number, flac in enumerate(track.blocks))
         connection.executemany("INSERT INTO blocks VALUES (?, ?, ?)", blocks)
 

@@ -1,19 +1,29 @@
 """The record of a folder job: one JSON line for each file, appended as the work goes."""
 
 import json
+import os
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from bgmsep.errors import BgmsepError
-from bgmsep.files import DRAFT_PATTERN, atomic, digest, writing
+from bgmsep.files import Sources, atomic, digest, drafts_owned_by, remove_drafts, restrict, writing
+from bgmsep.findings import Findings
 
 NAME = "bgmsep-manifest.jsonl"
 FORMAT_VERSION = 1
 
 Entry: TypeAlias = dict[str, Any]
+
+_KEYS = {"input": str, "output": str, "settings": dict, "written": dict}
+_KEYS_BY_STATUS = {
+    "done": _KEYS
+    | {"current": list, "input_stamp": list, "input_digest": str, "duration_s": int | float, "findings": dict},
+    "failed": _KEYS | {"error": str},
+}
 
 
 class Manifest:
@@ -21,6 +31,7 @@ class Manifest:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.path = folder, folder / NAME
+        self.draft_owner = f"{zlib.crc32(os.fsencode(folder.resolve())):08x}"  # other jobs may write under this folder
         self._lines: dict[str, str] = {}  # kept as text, which is a fifth of the size
         self._written: dict[str, set[str]] = defaultdict(set)
         if self.path.exists():
@@ -43,12 +54,19 @@ class Manifest:
                 raise BgmsepError(
                     f"another bgmsep is writing to {folder}; wait for it, or choose another folder"
                 ) from error
-        try:
-            yield cls(folder)
-        finally:
-            for draft in folder.rglob(DRAFT_PATTERN):  # of this run if it was stopped, or of a killed one
-                draft.unlink(missing_ok=True)
-            lock.release()
+        with ExitStack() as stack:
+            stack.callback(lock.release)
+            manifest = cls(folder)
+            stack.callback(remove_drafts, folder, manifest.draft_owner)  # of this run, or of a killed one
+            yield manifest
+
+    def restrict(self, sources: Sources) -> None:
+        """Entries tell what their inputs are and hold, so the file is as private as they are."""
+        if self.path.exists():
+            restrict(self.path, sources)
+        else:
+            with atomic(self.path, like=sources):
+                pass
 
     def name_of(self, output: Path) -> str:
         return output.relative_to(self.folder).as_posix()
@@ -73,8 +91,8 @@ class Manifest:
 
     def compact(self) -> None:
         """Keep one line for each output, in order, so that the file does not depend on how the work was divided."""
-        with atomic(self.path) as draft, draft.open("w", encoding="utf-8") as file:
-            file.writelines(f"{self._lines[name]}\n" for name in sorted(self._lines))
+        with drafts_owned_by(self.draft_owner), atomic(self.path, like=self.path) as draft:
+            draft.write_text("".join(f"{self._lines[name]}\n" for name in sorted(self._lines)), "utf-8")
 
     _is_torn = False  # a kill cut the last line short
 
@@ -89,11 +107,24 @@ class Manifest:
                 raise BgmsepError(
                     f"{self.path} is of format {entry['format']}; upgrade bgmsep, or choose another folder"
                 )
+            _validate(entry)
             self._remember(entry, json.dumps(entry))
-        except (KeyError, TypeError, AttributeError) as error:
-            raise BgmsepError(f"{self.path}, line {number}, is not a manifest entry; remove that line") from error
+        except (KeyError, TypeError) as error:
+            raise BgmsepError(
+                f"{self.path} is damaged: line {number} is not a whole entry; remove that line, and its output"
+            ) from error
 
     def _remember(self, entry: Entry, line: str) -> None:
         self._lines[entry["output"]] = line
         for name, file_digest in entry["written"].items():
             self._written[name].add(file_digest)
+
+
+def _validate(entry: Entry) -> None:
+    """Raises KeyError or TypeError unless the entry has all that its readers use."""
+    if not all(isinstance(entry[key], kind) for key, kind in _KEYS_BY_STATUS[entry["status"]].items()):
+        raise TypeError("a value is of the wrong type")
+    if entry["status"] == "done":
+        Findings.from_json(entry["findings"])
+        if not set(entry["current"]) <= entry["written"].keys():
+            raise KeyError("a current output has no hash")

@@ -1,7 +1,6 @@
 """Map the files of a folder job to their outputs."""
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from bgmsep.annotations import Annotations
 from bgmsep.batch.manifest import NAME
 from bgmsep.errors import InputError, MediaError
+from bgmsep.files import absolute, identity, same_file
 from bgmsep.media import find_media
 from bgmsep.separation.cleaning import Job, music_name, output_suffix
 
@@ -26,8 +26,8 @@ def plan(
     """One job for each media file, mirroring the tree into `folder`. All paths become absolute."""
     jobs = []
     for path in paths:
-        root = Path(os.path.abspath(path))
-        if root.is_dir() and root.resolve() == folder.resolve():
+        root = absolute(path)
+        if root.is_dir() and same_file(root, folder):
             raise MediaError(f"{path} is both the input and the output folder; choose another output")
         base = root if root.is_dir() and len(paths) == 1 else root.parent
         for source in _inputs(root, folder):
@@ -51,26 +51,31 @@ def annotated(job: Job, annotations: Annotations | None) -> Job:
 
 
 def require_match(annotations: Annotations | None, jobs: Sequence[Job]) -> None:
-    if annotations and not any(annotations.rows_for(job.source) for job in jobs):
+    """Refuse annotations that name none of the inputs, or leave a doubt about which."""
+    if annotations is None:
+        return
+    annotations.check_unambiguous(job.source for job in jobs)
+    if not any(annotations.rows_for(job.source) for job in jobs):
         raise InputError(
             f"no row of {annotations.path} names an input: it has {annotations.rows[0].clip!r}, "
             f"and the inputs have {jobs[0].source.name!r}; make sample_id the file's name"
         )
 
 
-def check_distinct(outputs: Iterator[tuple[Path, Path]], sources: Sequence[Path]) -> None:
+def check_distinct(outputs: Iterable[tuple[Path, Path]], sources: Iterable[Path]) -> None:
     """Refuse (source, output) pairs that collide with each other or with an input."""
-    inputs = {os.path.realpath(source) for source in sources}
-    writers: dict[str, Path] = {}
+    inputs = set(map(identity, sources))
+    writers: dict[Hashable, Path] = {}
     for source, output in outputs:
-        real = os.path.realpath(output)
-        if real in inputs:
+        if (key := identity(output)) in inputs:
             raise MediaError(f"{output} is also an input, and inputs are never replaced; choose another output folder")
-        if real in writers:
-            raise MediaError(
-                f"{writers[real]} and {source} would both become {output}; rename one, or clean them apart"
-            )
-        writers[real] = source
+        if key in writers:
+            raise collision(writers[key], source, output)
+        writers[key] = source
+
+
+def collision(first: Path, second: Path, output: Path) -> MediaError:
+    return MediaError(f"{first} and {second} would both become {output}; rename one, or clean them apart")
 
 
 def _inputs(root: Path, folder: Path) -> Iterator[Path]:
@@ -80,7 +85,11 @@ def _inputs(root: Path, folder: Path) -> Iterator[Path]:
     def is_output_folder(parent: Path) -> bool:
         if parent == root or not parent.is_relative_to(root):
             return False
-        return parent.resolve() == folder.resolve() or (parent / NAME).exists() or is_output_folder(parent.parent)
+        if (parent / NAME).exists() or is_output_folder(parent.parent):
+            return True
+        if same_file(parent, folder):  # it has media, and no manifest to say that bgmsep made them
+            raise MediaError(f"{folder} holds some of the inputs; choose a new or empty output folder")
+        return False
 
     found = [path for path in find_media(root) if not is_output_folder(path.parent)]
     stems = {path.with_suffix("") for path in found}

@@ -1,16 +1,18 @@
 """Run a folder job: skip what is done, redo what changed, and never replace what a user edited."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from bgmsep.batch.manifest import Entry, Manifest
-from bgmsep.batch.planning import check_distinct
+from bgmsep.batch.planning import check_distinct, collision
 from bgmsep.batch.sharing import shared_engine
-from bgmsep.batch.task import Done, Settings, Task, stamp
+from bgmsep.batch.task import Done, Settings, Task
 from bgmsep.devices import CPU
 from bgmsep.errors import BgmsepError, MediaError
-from bgmsep.files import digest, writing
+from bgmsep.files import digest, identity, same_file, stamp, writing
+from bgmsep.media import find_media
 from bgmsep.separation.cleaning import Cleaned, Job
 from bgmsep.workers import run_each
 
@@ -21,26 +23,41 @@ class Outcome(NamedTuple):
 
 
 class Batch:
-    """Checks everything that can be checked before any work; `run` then does what is `pending`."""
+    """Checks everything that can be checked before any work; `run` then does what is `pending`.
+
+    `roots` are the folders in which the jobs' sources were found. No original under them is ever replaced.
+    """
 
     def __init__(
-        self, jobs: Sequence[Job], manifest: Manifest, settings: Settings, *, plot: bool, overwrite: bool
+        self,
+        jobs: Sequence[Job],
+        manifest: Manifest,
+        settings: Settings,
+        *,
+        plot: bool,
+        overwrite: bool,
+        roots: Sequence[Path] = (),
     ) -> None:
         separator = settings.separator()
         self._on_gpu = separator.device is not CPU
         self._manifest, self._overwrite = manifest, overwrite
-        self._task = Task(settings, tuple(settings.identity(separator).items()), plot)
-        inputs = [*(job.source for job in jobs), *filter(None, (settings.reference, settings.bank))]
-        check_distinct(((job.source, output) for job in jobs for output in self._task.outputs(job)), inputs)
-        for output in (output for job in jobs for output in self._task.outputs(job)):
-            if output.exists() and not manifest.versions(output) and not overwrite:
-                raise MediaError(f"{output} exists and is not from bgmsep; choose another folder, or pass --overwrite")
+        self._task = Task(settings, tuple(settings.identity(separator).items()), plot, manifest.draft_owner)
+        self._published: dict[Hashable, Path] = {}  # the source of each file that this run wrote
+        outputs = [(job.source, output) for job in jobs for output in self._task.outputs(job)]
+        check_distinct(outputs, [*(job.source for job in jobs), *settings.files])
+        if foreign := [(source, path) for source, path in outputs if path.exists() and not manifest.versions(path)]:
+            check_distinct(foreign, (path for root in roots for path in find_media(root)))
+            if not overwrite:
+                raise MediaError(
+                    f"{foreign[0][1]} exists and is not from bgmsep; choose another folder, or pass --overwrite"
+                )
         for job in jobs if not overwrite else ():
             self._check_same_input(job)
         self.pending = [job for job in jobs if not self._is_done(job)]
 
     def run(self, *, jobs: int, scheduler: str | None = None) -> Iterator[Outcome]:
         jobs = min(jobs, len(self.pending))
+        self._manifest.restrict(job.source for job in self.pending)
         with shared_engine(self._task.settings.separator, wanted=self._on_gpu and jobs > 1 and not scheduler) as engine:
             for job, done in run_each(replace(self._task, engine=engine), self.pending, jobs=jobs, scheduler=scheduler):
                 yield Outcome(job, self._record(job, done))
@@ -61,7 +78,7 @@ class Batch:
         entry = self._manifest.entry(job.output)
         if not entry or entry["input"] == str(job.source) or not job.output.exists():
             return
-        if digest(job.source) != entry.get("input_digest"):
+        if not same_file(entry["input"], job.source) and digest(job.source) != entry.get("input_digest"):
             raise MediaError(f"{job.output} was made from {entry['input']}; choose another folder, or pass --overwrite")
 
     def _settings(self, job: Job) -> dict[str, Any]:
@@ -96,13 +113,21 @@ class Batch:
                 manifest.name_of(output)
             ]:
                 return False
-        now = stamp(job.source)
-        return bool(now) and (now == entry["input_stamp"] or digest(job.source) == entry["input_digest"])
+        if not (now := stamp(job.source)):
+            return False
+        if now != entry["input_stamp"]:
+            if digest(job.source) != entry["input_digest"]:
+                return False
+            # Only touched, copied or moved. The next run need not hash it again.
+            manifest.append({**entry, "input": str(job.source), "input_stamp": now})
+        return True
 
     def _publish(self, job: Job, done: Done) -> Cleaned:
         manifest, entry = self._manifest, self._entry(job)
         with writing(job.output, *(draft for draft, _ in done.drafts.values())):
             for output in done.drafts:
+                if other := self._published.get(identity(output)):  # where the disk ignores case
+                    raise collision(other, job.source, output)
                 if output.exists() and not self._overwrite and not manifest.owns(output):
                     raise MediaError(f"{output} was edited, so it is kept; move it away, or pass --overwrite")
             written = {manifest.name_of(output): file_digest for output, (_, file_digest) in done.drafts.items()}
@@ -120,4 +145,5 @@ class Batch:
             )
             for output, (draft, _) in done.drafts.items():
                 draft.replace(output)
+                self._published[identity(output)] = job.source
         return done.cleaned

@@ -1,5 +1,6 @@
 """What a worker does with one file. Workers write only drafts; the parent gives them their names."""
 
+import inspect
 import threading
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
@@ -10,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import bgmsep
 from bgmsep.errors import BgmsepError
-from bgmsep.files import digest, draft_beside, writing
+from bgmsep.files import Snapshot, digest, draft_beside, drafts_owned_by, writing
 from bgmsep.separation.cleaning import Cleaned, Job, write_drafts
 from bgmsep.separation.pipeline import Separator
 
@@ -31,6 +32,11 @@ class Settings:
     prior: bool | Path = True
     device: str = "auto"
 
+    @property
+    def files(self) -> list[Path]:
+        """The inputs that these settings name."""
+        return [path for path in (self.bank, self.reference, self.prior) if isinstance(path, Path)]
+
     def separator(self, threads: int = 1) -> Separator:
         return Separator(**asdict(self), threads=threads)
 
@@ -39,12 +45,22 @@ class Settings:
         guide = separator.guide
         return {
             "version": bgmsep.__version__,
+            "revision": bgmsep.ALGORITHM_REVISION,
             "method": self.method,
+            "plugin": _plugin_digest(separator.method),
             "strength": self.strength,
             "prior": guide.prior and guide.prior.digest,
             "bank": guide.bank and guide.bank.digest,
             "reference": self.reference and digest(self.reference),
         }
+
+
+def _plugin_digest(method: object) -> str | None:
+    """The hash of the module that defines a method from another package."""
+    module = inspect.getmodule(method)
+    is_plugin = module and module.__name__.partition(".")[0] != "bgmsep"
+    file = Path(getattr(module, "__file__", None) or "")
+    return digest(file) if is_plugin and file.is_file() else None
 
 
 class Done(NamedTuple):
@@ -59,6 +75,7 @@ class Task:
     settings: Settings
     identity: tuple[tuple[str, Any], ...]
     plot: bool
+    draft_owner: str
     engine: "SharedEngine | None" = None
 
     def outputs(self, job: Job) -> list[Path]:
@@ -70,29 +87,25 @@ class Task:
                 replace(self.settings, device="cpu") if self.engine else self.settings, self.identity
             )
         separator = self.engine.behind(separator) if self.engine else separator
-        before = stamp(job.source)  # first, so that an edit during the work shows on the next run
-        cleaned, drafts = write_drafts(job, separator)
-        if self.plot:
-            from bgmsep.report.figure import draw
+        source = Snapshot.of(job.source)
+        with drafts_owned_by(self.draft_owner):
+            cleaned, drafts = write_drafts(job, separator)
+            if self.plot:
+                from bgmsep.report.figure import draw
 
-            drafts[plot_name(job.output)] = draft = draft_beside(job.output)
-            with writing(plot_name(job.output), *drafts.values()):
-                draft.write_bytes(draw(job, drafts[job.output], "png"))
-        hashed = {output: (draft, digest(draft)) for output, draft in drafts.items()}
-        return Done(cleaned, before, digest(job.source), hashed)
+                with writing(plot := plot_name(job.output), *drafts.values()):
+                    picture = draw(job, drafts[job.output], "png")
+                    drafts[plot] = draft_beside(plot, like=job.source)
+                    drafts[plot].write_bytes(picture)
+        with writing(job.output, *drafts.values()):
+            source_digest = digest(job.source)
+            source.check()  # so the hash, the sound and the picture are all of one file
+            hashed = {output: (draft, digest(draft)) for output, draft in drafts.items()}
+        return Done(cleaned, source.stamp, source_digest, hashed)
 
 
 def plot_name(output: Path) -> Path:
     return output.with_suffix(".png")
-
-
-def stamp(path: Path) -> list[int]:
-    """Changes whenever the file does, so that an unchanged one need not be hashed."""
-    try:
-        status = path.stat()
-    except OSError:
-        return []
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 @lru_cache(maxsize=1)
@@ -100,6 +113,7 @@ def _separator(settings: Settings, identity: tuple[tuple[str, Any], ...]) -> Sep
     """Loaded once for each worker, bank and all."""
     threadpool_limits(1, "blas")  # the workers fill the cores, and results must not depend on their number
     separator = settings.separator()
-    if differing := [key for key, value in identity if settings.identity(separator)[key] != value]:
+    own = settings.identity(separator)
+    if differing := [key for key, value in identity if own.get(key) != value]:
         raise BgmsepError(f"a worker has another {differing[0]} than this machine; make them the same and rerun")
     return separator

@@ -62,7 +62,7 @@ Examples:
 @click.option("--prior", type=PATH, help="Weights from `bgmsep train`, in place of the shipped ones.")
 @device_option
 @jobs_option
-@click.option("--scheduler", metavar="tcp://HOST:PORT", help="Run on this Dask cluster.")
+@click.option("--scheduler", metavar="tls://HOST:PORT", help="Run on this Dask cluster.")
 @overwrite_option
 def clean(paths: tuple[Path, ...], **given: Any) -> int:
     """Remove the music from audio or video files, or from whole folders."""

@@ -1,6 +1,5 @@
 """`bgmsep clean`: running it on one file or many, and saying what happened."""
 
-import os
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -15,8 +14,9 @@ from bgmsep.annotations import Annotations
 from bgmsep.batch.planning import annotated, plan, require_match
 from bgmsep.batch.task import Settings, plot_name
 from bgmsep.cli.common import print_above, printable
+from bgmsep.cli.notes import NoteSummary
 from bgmsep.errors import BgmsepError
-from bgmsep.files import atomic, check_outputs
+from bgmsep.files import absolute, atomic, check_outputs
 from bgmsep.findings import Findings, Span
 from bgmsep.media.codecs import Target
 from bgmsep.parallel import usable_cores
@@ -77,7 +77,7 @@ def clean_one(source: Path, request: Request) -> int:
     plot = None if request.plot is None else Path(request.plot or plot_name(job.output))
     page = None if request.report is None else Path(request.report or job.output.with_suffix(".html"))
     outputs = [*job.outputs, *filter(None, (plot, page))]
-    inputs = filter(None, (source, request.reference, request.bank, request.prior))
+    inputs = [source, *request.settings().files, *filter(None, [request.annotations])]
     check_outputs(outputs, inputs, overwrite=request.overwrite)
 
     with ExitStack() as stack:
@@ -95,7 +95,7 @@ def clean_one(source: Path, request: Request) -> int:
     if plot:
         from bgmsep.report.figure import draw
 
-        with atomic(plot) as draft:
+        with atomic(plot, like=source) as draft:
             draft.write_bytes(draw(job, job.output, "png"))
     if page:
         from bgmsep.report.page import Line, write_report
@@ -111,7 +111,7 @@ def clean_many(paths: Sequence[Path], request: Request) -> int:
     from bgmsep.batch.running import Batch
 
     shown = Path(request.output or "cleaned")
-    folder, began = Path(os.path.abspath(shown)), time.monotonic()
+    folder, began = absolute(shown), time.monotonic()
     if request.plot:
         raise click.UsageError("with many files, --plot takes no name: each picture goes beside its output")
     if folder.is_file() or (not folder.exists() and folder.suffix.lower() in (".wav", ".mp3", ".mp4", ".flac")):
@@ -124,16 +124,20 @@ def clean_many(paths: Sequence[Path], request: Request) -> int:
         check_outputs([page], overwrite=request.overwrite)
 
     tally: Counter[str] = Counter()
+    notes = NoteSummary()
     with Manifest.held(folder) as manifest:
-        batch = Batch(jobs, manifest, request.settings(), plot=request.plot is not None, overwrite=request.overwrite)
+        batch = Batch(
+            jobs, manifest, request.settings(), plot=request.plot is not None, overwrite=request.overwrite, roots=paths
+        )
         with progress_bar(len(batch.pending), "file") as bar:
-            for _, result in batch.run(jobs=request.jobs or usable_cores(), scheduler=request.scheduler):
+            for job, result in batch.run(jobs=request.jobs or usable_cores(), scheduler=request.scheduler):
                 if isinstance(result, BgmsepError):
                     tally["failed"] += 1
                     print_above(bar, f"error: {result}")
                 else:
                     tally["cleaned" if result.findings.music_spans else "had no music"] += 1
                     tally["with notes in the manifest"] += bool(result.findings.notes)
+                    notes.add(manifest.name_of(job.output), result.findings.notes)
                 bar.update()
     tally["already done"] = len(jobs) - len(batch.pending)
     tally["not in the annotations"] = sum(not annotations.rows_for(job.source) for job in jobs) if annotations else 0
@@ -147,6 +151,8 @@ def clean_many(paths: Sequence[Path], request: Request) -> int:
     )
     counts = ", ".join(f"{tally[name]} {name}" for name in order if tally[name])
     click.echo(f"{len(jobs)} file{'s' * (len(jobs) > 1)} in {time.monotonic() - began:.1f} s: {counts}")
+    for line in notes.lines():
+        click.echo(printable(line))
     if page:
         _report_many(page, jobs, manifest, request.jobs or usable_cores())
     click.echo(printable(f"see {shown / NAME}" + (f" and {page}" if page else "")))

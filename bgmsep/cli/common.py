@@ -1,6 +1,7 @@
 """Options and output that several commands share."""
 
 import importlib.util
+import io
 import re
 import signal
 import sys
@@ -74,9 +75,15 @@ def print_above(bar: Any, error: str) -> None:
     click.echo(printable(error), err=True)
 
 
+def configure_stdout(**options: Any) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(**options)
+
+
 def run_command(cli: click.Group) -> None:
     """Run it and exit, turning each expected failure into one line."""
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that drafts are removed
+    configure_stdout(errors="backslashreplace")  # a name that the console cannot show is no reason to fail
     try:
         sys.exit(cli(standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

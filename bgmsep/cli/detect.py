@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import bgmsep
-from bgmsep.cli.common import PATH, device_option, jobs_option, print_above, printable, track_option
+from bgmsep.cli.common import PATH, configure_stdout, device_option, jobs_option, print_above, printable, track_option
 from bgmsep.progress import progress_bar
 
 
@@ -63,6 +63,7 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
 
 
 def _print_csv(rows: list[dict[str, Any]]) -> None:
+    configure_stdout(encoding="utf-8")  # as --annotations reads it, whatever the console uses
     writer = csv.DictWriter(
         sys.stdout, ["path", "haveBGM", "music_s", "duration_s", "music_spans"], lineterminator="\n"
     )

@@ -12,7 +12,7 @@ import soundfile
 
 from bgmsep import Bank
 from bgmsep.prior import Prior
-from tests.helpers import RATE
+from tests.helpers import RATE, assert_refused, run
 from tests.manual import ENVIRONMENT, scripts
 
 # One machine plays the cluster, on the loopback address and with one worker a command.
@@ -21,15 +21,26 @@ hostname() { echo 127.0.0.1; }
 srun() { "$@" --host 127.0.0.1; }
 dask() {
     if [ "$1" = worker ]; then set -- "$@" --nworkers 1 --no-nanny; fi
-    command dask "$@" --dashboard-address 127.0.0.1:0
+    command dask "$@"
 }
 python() { mkdir -p "$2"; for kind in events scores bands; do cp -r ../shared/corpus/music/train "$2/$kind"; done; }
+"""
+
+# The scheduler speaks TLS, and hangs up on a client that has no key. One that let it in would send its greeting.
+STRANGER = """
+import contextlib, socket, ssl, sys
+context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+connection = context.wrap_socket(socket.create_connection(("127.0.0.1", int(sys.argv[1]))))
+with contextlib.suppress(ssl.SSLError, ConnectionError):
+    assert not connection.recv(1)
 """
 
 
 def run_script(script, folder):
     """Whatever it leaves running is killed."""
-    with subprocess.Popen(["bash", "-ec", STAND_INS + script], cwd=folder, env=ENVIRONMENT, process_group=0) as shell:
+    environment = ENVIRONMENT | {"TMPDIR": str(folder)}
+    with subprocess.Popen(["bash", "-ec", STAND_INS + script], cwd=folder, env=environment, process_group=0) as shell:
         try:
             assert shell.wait(180) == 0
         finally:
@@ -41,14 +52,25 @@ def run_script(script, folder):
 def test_the_cluster_recipes(recipe, tmp_path, wav):
     pytest.importorskip("distributed", reason="needs the dask extra")
     local, slurm, workers = scripts("docs/folders.md")
-    scheduler, _, job = local.splitlines(keepends=True)
+    *start, _, job = local.splitlines(keepends=True)
+    scheduler = "".join(start)
     script = {"one machine": local, "SLURM": slurm}.get(recipe, scheduler + workers.replace("0 1 2 3", "0 1") + job)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = str(probe.getsockname()[1])
     (tmp_path / "clips").mkdir()
     shutil.move(wav, tmp_path / "clips")
+    (tmp_path / "stranger.py").write_text(STRANGER)
+    script += "env python stranger.py 8786"
     run_script(script.replace("8786", port).replace("dask scheduler", f"dask scheduler --port {port}"), tmp_path)
     assert soundfile.info(tmp_path / "cleaned/in.wav").duration == 5
+    assert not list(tmp_path.glob(".dask-key*"))
+
+
+def test_a_tls_scheduler_without_its_key_gets_one_line(wav):
+    pytest.importorskip("distributed", reason="needs the dask extra")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"tls://127.0.0.1:{server.getsockname()[1]}"
+        assert_refused(run("clean", wav, "--scheduler", address, cwd=wav.parent), "DASK_DISTRIBUTED__COMM__TLS")
 
 
 @pytest.fixture

@@ -102,3 +102,13 @@ def test_ave_pm_joins_its_five_files():
     whole, train = Annotations(AVE_PM / "PM400-to-AVEPM.csv"), Annotations(AVE_PM / "train.csv")
     assert Counter(row.split for row in whole.rows) == {"train": 17_698, "val": 2606, "test": 5031}
     assert whole.about(Path("1.mp4")) == train.about(Path("1.mp4")) == Known([(0, 10)], "playing flute", True)
+
+
+def test_the_closest_name_wins_and_a_doubt_is_refused(tmp_path):
+    annotations = load(tmp_path, "sample_id,label\nclip.wav,top\nday2/clip,second\n7,seven\n007,bond\n")
+    files = [Path(name) for name in ("a/clip.wav", "a/day2/clip.wav", "7.wav", "007.wav")]
+    annotations.check_unambiguous(files)
+    assert [annotations.about(file).label for file in files] == ["top", "second", "seven", "bond"]
+    for other in ("a/day3/clip.wav", "a/day2/clip.mp4", "07.wav"):
+        with pytest.raises(InputError, match=f"could be .* or {other}"):
+            annotations.check_unambiguous([*files, Path(other)])
