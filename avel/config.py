@@ -17,7 +17,16 @@ _CHOICES = {
     "precision": ("auto", "float32", "bfloat16"),
     "device": ("auto", "cpu", "cuda"),
 }
-_PATHS = ("annotations", "videos", "music_free_audio", "features", "audio_weights", "visual_weights", "bank", "weights")
+PATH_KEYS = (
+    "annotations",
+    "videos",
+    "music_free_audio",
+    "features",
+    "audio_weights",
+    "visual_weights",
+    "bank",
+    "weights",
+)
 _MAY_BE_ZERO = ("epochs", "batch_size", "learning_rate", "audio_layer", "strength")
 
 
@@ -132,9 +141,17 @@ def _section(path: Path, name: str, kind: Any, table: dict[str, Any]) -> Any:
 def _anchored(path: Path, table: dict[str, Any]) -> dict[str, Any]:
     """Paths count from the file's own folder."""
     return {
-        key: str(path.absolute().parent / Path(str(value)).expanduser()) if key in _PATHS and value else value
+        key: str(path.absolute().parent / Path(str(value)).expanduser()) if key in PATH_KEYS and value else value
         for key, value in table.items()
     }
+
+
+def without_folders(value: str) -> str:
+    """An absolute path, alone or after a plugin's name, cut to its last part for a file that is to be passed on."""
+    plugin, colon, rest = value.partition(":")
+    if Path(value).is_absolute():
+        return Path(value).name
+    return f"{plugin}{colon}{Path(rest).name}" if Path(rest).is_absolute() else value
 
 
 def template(**changes: Any) -> str:

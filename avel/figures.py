@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from avel.training.evaluation import EVERY_CLIP, Results
 from avel.training.prediction import Event
-from bgmsep.files import atomic
+from bgmsep.files import Sources, atomic
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -70,7 +70,7 @@ def draw_results(path: Path, results: Results) -> None:
     save(figure, path, results.notes)
 
 
-def draw_timeline(path: Path, events: Sequence[Event], duration_s: float, title: str) -> None:
+def draw_timeline(path: Path, events: Sequence[Event], duration_s: float, title: str, like: Sources = ()) -> None:
     labels = list(dict.fromkeys(event.label for event in events))
     figure = new_figure(10, 1.3 + 0.35 * max(len(labels), 1))
     panel = figure.subplots()
@@ -80,13 +80,13 @@ def draw_timeline(path: Path, events: Sequence[Event], duration_s: float, title:
     panel.set_yticks(range(len(labels)), labels, parse_math=False)
     panel.set(xlim=(0, duration_s), ylim=(max(len(labels), 1) - 0.5, -0.5), xlabel="Seconds")
     panel.set_title(title, parse_math=False)
-    save(figure, path)
+    save(figure, path, like=like)
 
 
-def save(figure: Figure, path: Path, notes: Sequence[str] = ()) -> None:
+def save(figure: Figure, path: Path, notes: Sequence[str] = (), like: Sources = ()) -> None:
     """The notes go underneath, so that the picture never travels without them."""
     if lines := [line for note in notes for line in textwrap.wrap(note, round(15 * figure.get_figwidth()))]:
         figure.set_figheight(figure.get_figheight() + 0.14 * len(lines))
         figure.supxlabel("\n".join(lines), x=0.01, ha="left", fontsize=8, color="dimgrey", parse_math=False)
-    with atomic(path) as draft:
+    with atomic(path, like) as draft:
         figure.savefig(draft, format="png")

@@ -69,4 +69,6 @@ def score_rows(results: Results) -> list[dict[str, Any]]:
 
 def write_json(path: Path, record: Mapping[str, Any]) -> None:
     with atomic(path) as draft:
-        draft.write_text(json.dumps({"format": FORMAT_VERSION, **record}, indent=1, allow_nan=False) + "\n", "utf-8")
+        draft.write_text(
+            json.dumps({"format": FORMAT_VERSION, **record}, indent=1, allow_nan=False) + "\n", "utf-8", newline="\n"
+        )

@@ -64,9 +64,11 @@ def check(path: Path | None) -> int:
             + f"; the first {_PROBLEMS_SHOWN} are shown" * (len(problems) > _PROBLEMS_SHOWN)
         )
         return 1
+    from avel.training.bank_leaks import check_bank
     from avel.training.experiment import Experiment
 
     Experiment(config)
+    check_bank(dataset, config)
     click.echo("no problems: the files, the models and the encoders' weights are all there")
     return 0
 

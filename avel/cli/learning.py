@@ -13,7 +13,7 @@ from avel.cli.data import DEFAULT_CONFIG, config_option, require_stack
 from avel.config import Config
 from bgmsep.cli.common import PATH, overwrite_option, printable
 from bgmsep.errors import InputError
-from bgmsep.files import atomic, check_outputs, unused_name
+from bgmsep.files import atomic, check_kind, check_outputs, unused_name
 
 if TYPE_CHECKING:
     from avel.studies.report import Report
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _DEMO = Path("avel-demo")
 _LATEST = "latest.txt"  # names the checkpoint that `predict` uses
+_RESULTS_START = b'{\n "format": '
 _AUDIO_HELP = "original, cleaned, both, a bgmsep method, or a folder of audio cleaned by another tool."
 
 protocol_option = click.option(
@@ -133,6 +134,8 @@ def evaluate(
     """Clean, extract, train and test whatever is missing, and print each audio beside the original."""
     require_stack()
     check_outputs(filter(None, [json_path]), [path or DEFAULT_CONFIG], overwrite=overwrite)
+    if json_path:
+        check_kind(json_path, "a file of avel's results", _RESULTS_START)
     if path is None and not DEFAULT_CONFIG.exists():
         click.echo(f"No avel.toml here, so this is a DEMO on synthetic clips, in {_DEMO}/. For your data: avel init")
         from avel.demo import build_demo
@@ -163,9 +166,10 @@ def predict(
 ) -> None:
     """Print and draw the events along a video of any length."""
     require_stack()
+    config = Config.load(path) if path else None
     if checkpoint is None:
         fallback = _DEMO / DEFAULT_CONFIG if not DEFAULT_CONFIG.exists() and _DEMO.exists() else DEFAULT_CONFIG
-        work = Config.load(path or fallback).work
+        work = (config := config or Config.load(fallback)).work
         if not (work / _LATEST).exists():
             raise InputError("no model has been trained here; run `avel train`, or give --checkpoint")
         checkpoint = work / (work / _LATEST).read_text("utf-8")
@@ -177,12 +181,12 @@ def predict(
     from avel.training.conditions import FOREIGN
     from avel.training.prediction import find_events
 
-    events, duration_s, methods = find_events(video, checkpoint)
+    events, duration_s, methods = find_events(video, checkpoint, config)
     if FOREIGN in methods:
         click.echo(
             "note: this model was trained on another tool's audio; clean the video with that tool first", err=True
         )
-    draw_timeline(output, events, duration_s, printable(video.name))
+    draw_timeline(output, events, duration_s, printable(video.name), like=video)
     rows = [f"{event.start_s:7.1f} to {event.end_s:7.1f} s  {event.label}" for event in events] or ["no event"]
     for line in (
         [json.dumps([asdict(event) for event in events])] if as_json else [*rows, f"wrote {output}, from {checkpoint}"]

@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 from avel.data.dataset import SECONDS
-from bgmsep.files import atomic
+from bgmsep.files import Sources, atomic
 from bgmsep.findings import Span
 
 FPS = 8
@@ -40,9 +40,11 @@ def draw(rng: np.random.Generator, size: tuple[int, int], seen: Span, look: int 
             yield np.where(inside[..., None], colour, scene)
 
 
-def write_clip(path: Path, frames: Iterable[np.ndarray], size: tuple[int, int], sound: np.ndarray) -> None:
+def write_clip(
+    path: Path, frames: Iterable[np.ndarray], size: tuple[int, int], sound: np.ndarray, like: Sources = ()
+) -> None:
     with (
-        atomic(path) as draft,
+        atomic(path, like) as draft,
         av.open(f"file:{draft}", "w", format="mp4", container_options={"fflags": "+bitexact"}) as file,
     ):
         video = file.add_stream("libx264", FPS, {"preset": "veryfast", "threads": "1"}, height=size[0], width=size[1])

@@ -54,6 +54,9 @@ def synthesise(
 ) -> None:
     """Write videos/, music-free/, clips.csv and an avel.toml with these `settings`."""
     plans = _plan(events, music, clips, np.random.default_rng(seed))
+    for text in (text for plan in plans for text in (plan.label, plan.source, plan.track.name if plan.track else "")):
+        if text != text.encode(errors="replace").decode():
+            raise InputError(f"the name {text!a} is not UTF-8 text; rename that file or folder")
     make, rows = partial(_make, folder, (256, 144) if portrait else (144, 256), seed), {}
     for plan, row in run_each(make, plans, jobs=usable_cores() if clips >= 40 else 1):
         if isinstance(row, BgmsepError):
@@ -147,9 +150,11 @@ def _make(folder: Path, size: tuple[int, int], seed: int, plan: Plan) -> dict[st
         if is_video
         else plan.figure
     )
-    name = f"{plan.number:05d}"
-    pictures.write_clip(folder / f"videos/{name}.mp4", pictures.draw(rng, size, seen, look), size, gain * mixture)
-    with atomic(folder / f"music-free/{name}.flac") as draft:
+    name, sources = f"{plan.number:05d}", [plan.recording, *filter(None, [plan.track])]
+    pictures.write_clip(
+        folder / f"videos/{name}.mp4", pictures.draw(rng, size, seen, look), size, gain * mixture, sources
+    )
+    with atomic(folder / f"music-free/{name}.flac", plan.recording) as draft:
         soundfile.write(draft, gain * clean, RATE, "PCM_16", format="FLAC")
     return {
         "sample_id": name,

@@ -8,12 +8,14 @@ import numpy as np
 import torch
 import transformers
 
+from avel.config import without_folders
 from avel.data import cache
 from avel.data.dataset import SECONDS, Clip
 from avel.data.frames import read_frames
 from avel.encoders import weights_digest
 from avel.encoders.hub import from_hub
 from bgmsep.errors import InputError
+from bgmsep.files import Snapshot
 from bgmsep.parallel import prefetch
 from bgmsep.progress import progress_bar
 
@@ -34,7 +36,7 @@ class Detector:
     """A Hugging Face object detector, by name or folder, shown `frames` frames of each event at `size`."""
 
     def __init__(self, name: str, *, frames: int, size: int, device: torch.device) -> None:
-        self.name, self.frames, self.size, self._device = name, frames, size, device
+        self.name, self.frames, self.size, self._device = without_folders(name), frames, size, device
         kinds = transformers.AutoImageProcessor, transformers.AutoModelForObjectDetection
         self._processor, model = from_hub(name, *kinds, "give --detector its folder")
         if "shortest_edge" in self._processor.size:  # others take only the size that they were trained at
@@ -55,15 +57,17 @@ class Detector:
 
     def boxes(self, clips: Sequence[Clip], work: Path) -> list[Boxes]:
         """Every candidate, however unsure, so that the threshold can change. Each clip is stored as it is done."""
-        digests = cache.content_digests([Path(str(clip.video)) for clip in clips], work)
+        videos = {clip: Snapshot.of(Path(str(clip.video))) for clip in clips}
+        digests = cache.content_digests([videos[clip].path for clip in clips], work)
         files = [
             work / "features" / f"boxes-{self._key}" / f"{cache.key_of(digest, self._times_s(clip).tolist())}.npy"
             for digest, clip in zip(digests, clips, strict=True)
         ]
         missing = {file: clip for file, clip in zip(files, clips, strict=True) if not file.exists()}
         with progress_bar(len(missing), "clip", desc="Finding objects", leave=False) as bar:
-            for file, frames in zip(missing, prefetch(self.pictures, missing.values()), strict=True):
-                cache.store(file, self._detect(frames))
+            for (file, clip), frames in zip(missing.items(), prefetch(self.pictures, missing.values()), strict=True):
+                videos[clip].check()
+                cache.store(file, self._detect(frames), like=videos[clip].path)
                 bar.update()
         tables = (np.array(cache.mapped(file), np.float32) for file in files)
         return [Boxes(t[:, 0].astype(int), t[:, 1], t[:, 2].astype(int), t[:, 3:].clip(0, 1)) for t in tables]

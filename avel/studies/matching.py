@@ -61,7 +61,7 @@ def _tall_share(side: Selection) -> float:
 def match(datasets: Sequence[Dataset], pairs: Sequence[tuple[str, str]]) -> tuple[list[Dataset], int]:
     """The subsets, and how many clips were left out to keep each source in one split of both.
 
-    No clip changes its split, so what was held out stays held out. The larger side is drawn by lot.
+    No clip changes its split, so what was held out stays held out. The larger side is drawn at random.
     """
     paired = [
         (side, names.index(dataset.classes[clip.label]), clip)

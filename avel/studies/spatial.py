@@ -35,6 +35,7 @@ _COLUMNS = {
 class Sample(NamedTuple):
     picture: np.ndarray  # (height, width, 3)
     boxes: Boxes
+    video: Path
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,8 @@ def _chosen(selection: Selection, most: int | None) -> list[Clip]:
 
 def _sample(detector: Detector, clip: Clip, boxes: Boxes) -> Sample:
     frame = boxes.frames[len(boxes.frames) // 2]
-    return Sample(detector.pictures(clip)[frame].permute(1, 2, 0).numpy(), boxes.where(boxes.frames == frame))
+    picture = detector.pictures(clip)[frame].permute(1, 2, 0).numpy()
+    return Sample(picture, boxes.where(boxes.frames == frame), Path(str(clip.video)))
 
 
 def _lines(surveys: list[Survey], notes: list[str]) -> list[str]:
@@ -165,7 +167,8 @@ def _draw(surveys: list[Survey], names: dict[int, str], notes: list[str], path: 
         panel.set(aspect=1 / survey.aspect, xticks=[], yticks=[])
         panel.set_title(f"{survey.name}\n{survey.frames:,} frames", parse_math=False)
     figure.colorbar(image, ax=figure.axes, aspect=30, panchor=False, label="Frames with an object here (%)")
-    figures.save(figure, path, ["the dashed square is the centre crop", *notes])
+    shown = [sample.video for survey in surveys for sample in survey.samples]
+    figures.save(figure, path, ["the dashed square is the centre crop", *notes], like=shown)
 
 
 def _draw_sample(panel: Axes, sample: Sample, names: dict[int, str]) -> None:

@@ -9,9 +9,11 @@ from typing import Any
 import torch
 
 import bgmsep
+from avel.config import Config
 from avel.models import Model, Outputs, Shape, load_model
+from avel.training.portability import located, portable
 from bgmsep.errors import InputError
-from bgmsep.files import atomic
+from bgmsep.files import Sources, atomic
 
 FORMAT_VERSION = 1
 
@@ -70,18 +72,20 @@ class Learner(torch.nn.Module):
             raise KeyError("its weights are another model's")
         self.load_state_dict(state, strict=False)  # a frozen backbone is not stored
 
-    def save(self, path: Path, state: dict[str, torch.Tensor], **more: Any) -> None:
-        header = {"format": FORMAT_VERSION, "version": bgmsep.__version__, "description": asdict(self.description)}
-        with atomic(path) as draft, draft.open("wb") as file:
+    def save(self, path: Path, state: dict[str, torch.Tensor], like: Sources = (), **more: Any) -> None:
+        description = portable(asdict(self.description))
+        header = {"format": FORMAT_VERSION, "version": bgmsep.__version__, "description": description}
+        with atomic(path, like) as draft, draft.open("wb") as file:
             torch.save({**header, "state": state, **more}, file)
 
     @classmethod
-    def load(cls, path: Path) -> "Learner":
+    def load(cls, path: Path, config: Config | None = None) -> "Learner":
+        """`config` may say where its bank and weights are."""
         stored = read(path)
         try:
-            learner = cls(Description(**stored["description"]))
+            learner = cls(Description(**located(stored["description"], path, config)))
             learner.restore(stored["state"])
-        except (KeyError, TypeError, RuntimeError) as error:
+        except (AttributeError, KeyError, TypeError, RuntimeError) as error:
             raise InputError(
                 f"{path} is a damaged checkpoint ({str(error).splitlines()[0]}); train it again"
             ) from error

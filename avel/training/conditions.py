@@ -1,6 +1,5 @@
 """The audio that a model hears: original, cleaned in some way, both, or free of music."""
 
-import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 from avel.config import Config
 from avel.data import cache
 from avel.data.dataset import SECONDS, Clip, Dataset
+from avel.training.bank_leaks import check_bank
 from avel.training.features import Part
 from avel.training.sound_folders import sounds_in, vet
 from bgmsep.bank import Bank, Excerpt
@@ -17,6 +17,7 @@ from bgmsep.batch.manifest import Manifest
 from bgmsep.batch.running import Batch
 from bgmsep.batch.task import Settings
 from bgmsep.errors import BgmsepError, InputError
+from bgmsep.files import absolute
 from bgmsep.findings import Span
 from bgmsep.methods import method_names
 from bgmsep.parallel import usable_cores
@@ -52,9 +53,10 @@ def prepare(audio: str, dataset: Dataset, config: Config, protocol: str = "blind
         if not Path(audio).is_dir():
             choices = ", ".join([ORIGINAL, "cleaned", "both", *method_names()])
             raise InputError(f"--audio {audio} is not a folder; give one, or one of {choices}")
-        found = sounds_in(Path(os.path.abspath(audio)), dataset)
+        found = sounds_in(absolute(audio), dataset)
         return Condition(audio, found, (FOREIGN,), vet(found, dataset))
     method = "auto" if audio in ("cleaned", "both") else audio
+    check_bank(dataset, config)
     bank, caveats = config.cleaning.bank, []
     if not bank and method in ("template-nmf", "lms") and not (bank := _training_bank(dataset, config)):
         caveats.append("no training clip is marked free of music, so the templates are bgmsep's starter bank")
@@ -63,6 +65,7 @@ def prepare(audio: str, dataset: Dataset, config: Config, protocol: str = "blind
     if protocol == "paper":
         chosen = [clip for clip in dataset.split("train") if clip.label not in dataset.musical]
         cleaned, method = own | _clean(chosen, settings, config, dataset.classes), ORIGINAL
+        bank = ""  # a new video is not cleaned
         caveats.append("the paper's protocol: only training clips are cleaned, with the help of their labels")
     else:
         cleaned = _clean(dataset.clips, settings, config, None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -48,14 +49,23 @@ def evaluate(
     wants_ceiling = config.data.music_free_audio and set(audios) != {ORIGINAL}
     names = dict.fromkeys([ORIGINAL, *audios, *([CEILING] if wants_ceiling else [])])
     conditions = [prepare(name, dataset, config, protocol) for name in names]
-    accuracy = {}
+    accuracy, shown = {}, _shown_names(list(names))
     for model in config.training.models:
         for condition in conditions:
-            accuracy[model, condition.name] = experiment.accuracy(model, condition, split)
-            say(f"{model} on {condition.name} audio: {accuracy[model, condition.name].mean():.1f}%")
-    notes = [*filter(None, [config.data.note]), *(f"{c.name}: {c.caveat}" for c in conditions if c.caveat)]
+            accuracy[model, shown[condition.name]] = values = experiment.accuracy(model, condition, split)
+            say(f"{model} on {condition.name} audio: {values.mean():.1f}%")
+    notes = [*filter(None, [config.data.note]), *(f"{shown[c.name]}: {c.caveat}" for c in conditions if c.caveat)]
     scores = compare(accuracy, dataset, split)
     return Results(split, config.training.seeds, config.training.supervision, protocol, notes, scores)
+
+
+def _shown_names(audios: Sequence[str]) -> dict[str, str]:
+    """Results are passed on, so a folder given by its absolute path goes by its own name, numbered if that is taken."""
+    shown: dict[str, str] = {}
+    for number, audio in enumerate(audios):
+        name = f"{Path(audio).name}/" if Path(audio).is_absolute() else audio
+        shown[audio] = f"{name} ({number})" if name in shown.values() else name
+    return shown
 
 
 def compare(accuracy: Mapping[tuple[str, str], np.ndarray], dataset: Dataset, split: str) -> list[Score]:

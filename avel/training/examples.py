@@ -30,6 +30,10 @@ class Examples:
         return len(self.visual)
 
     @property
+    def files(self) -> list[Path]:
+        return [*(path for sounds in self.audio for path in sounds), *self.visual]
+
+    @property
     def key(self) -> str:
         names = [
             [path.parts[-2:] for path in (*sounds, picture)]

@@ -94,7 +94,8 @@ class Experiment:
         checkpoint, examples = self.train(model, condition, seed), examples or self.examples(model, condition, split)
         path = checkpoint.with_name(f"{split}-{examples.key}.npy")
         if not path.exists():
-            cache.store(path, trainer.predict(Learner.load(checkpoint), examples, self.config.training))
+            learner = Learner.load(checkpoint, self.config)
+            cache.store(path, trainer.predict(learner, examples, self.config.training), like=examples.files)
         return np.array(cache.mapped(path))
 
     def examples(self, model: str, condition: Condition, split: str) -> Examples:

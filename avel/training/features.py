@@ -14,6 +14,7 @@ from avel.data import cache, sound
 from avel.data.dataset import SECONDS
 from avel.data.frames import RANDOM_RECIPES, SCORING_RECIPE, apply_recipe, read_frames
 from avel.encoders import load_encoder, weights_digest
+from bgmsep.files import Snapshot
 from bgmsep.parallel import prefetch, usable_cores
 from bgmsep.progress import progress_bar
 
@@ -25,6 +26,18 @@ class Part(NamedTuple):
 
     path: Path
     start_s: float = 0.0
+
+
+class _Missing(NamedTuple):
+    """Features that are yet to be made."""
+
+    file: Path
+    part: Part
+    source: Snapshot  # as it was before it was hashed
+
+    def store(self, features: np.ndarray) -> None:
+        self.source.check()  # or one file's features would be kept under another's hash
+        cache.store(self.file, features, like=self.part.path)
 
 
 class Extractor:
@@ -52,8 +65,8 @@ class Extractor:
         batches = [missing[i : i + _AUDIO_BATCH] for i in range(0, len(missing), _AUDIO_BATCH)]
         with progress_bar(len(missing), "clip", desc="Encoding sound", leave=False) as bar:
             for batch, sounds in zip(batches, prefetch(_read_sounds, batches), strict=True):
-                for (file, _), features in zip(batch, self.encode_sounds(sounds), strict=True):
-                    cache.store(file, features)
+                for entry, features in zip(batch, self.encode_sounds(sounds), strict=True):
+                    entry.store(features)
                 bar.update(len(batch))
         return files
 
@@ -64,12 +77,12 @@ class Extractor:
         files, missing = self._locate("visual", parts, settings.visual, recipe, self.digests[1])
         threads = min(usable_cores(), 8)
         pictures = prefetch(
-            partial(read_picture, settings), (part for _, part in missing), ahead=threads, threads=threads
+            partial(read_picture, settings), (entry.part for entry in missing), ahead=threads, threads=threads
         )
         with progress_bar(len(missing), "clip", desc="Encoding pictures", leave=False) as bar:
-            for (file, _), frames in zip(missing, pictures, strict=True):
-                rng = np.random.default_rng(int(file.name[:8], 16))
-                cache.store(file, np.stack([self.encode_frames(frames, settings, rng) for _ in range(settings.draws)]))
+            for entry, frames in zip(missing, pictures, strict=True):
+                rng = np.random.default_rng(int(entry.file.name[:8], 16))
+                entry.store(np.stack([self.encode_frames(frames, settings, rng) for _ in range(settings.draws)]))
                 bar.update()
         return files
 
@@ -90,15 +103,15 @@ class Extractor:
         maps = torch.cat([self.visual_encoder(some) for some in frames.to(self.device).split(_FRAME_BATCH)])
         return (maps if len(maps) == SECONDS else maps.unflatten(0, (SECONDS, -1)).float().mean(1)).cpu().numpy()
 
-    def _locate(
-        self, kind: str, parts: Sequence[Part], *settings: object
-    ) -> tuple[list[Path], list[tuple[Path, Part]]]:
+    def _locate(self, kind: str, parts: Sequence[Part], *settings: object) -> tuple[list[Path], list[_Missing]]:
         folder = self.work / "features" / f"{kind}-{cache.key_of(*settings)}"
+        snapshots = [Snapshot.of(part.path) for part in parts]
         digests = cache.content_digests([part.path for part in parts], self.work)
         files = [
             folder / f"{digest}-{round(1000 * part.start_s)}.npy" for digest, part in zip(digests, parts, strict=True)
         ]
-        return files, [(file, part) for file, part in dict(zip(files, parts, strict=True)).items() if not file.exists()]
+        distinct = {entry.file: entry for entry in map(_Missing, files, parts, snapshots)}
+        return files, [entry for file, entry in distinct.items() if not file.exists()]
 
 
 def read_picture(settings: Encoders, part: Part) -> torch.Tensor:
@@ -107,5 +120,5 @@ def read_picture(settings: Encoders, part: Part) -> torch.Tensor:
     return read_frames(part.path, times_s, 2 * settings.size)
 
 
-def _read_sounds(batch: list[tuple[Path, Part]]) -> torch.Tensor:
-    return torch.stack([next(sound.read_windows(*part), sound.silence()) for _, part in batch])
+def _read_sounds(batch: list[_Missing]) -> torch.Tensor:
+    return torch.stack([next(sound.read_windows(*entry.part), sound.silence()) for entry in batch])

@@ -11,7 +11,7 @@ import av
 import numpy as np
 import torch
 
-from avel.config import Encoders, Training
+from avel.config import Config, Encoders, Training
 from avel.data import sound
 from avel.data.dataset import SECONDS
 from avel.training.checkpoints import Learner
@@ -37,9 +37,9 @@ class Timeline(NamedTuple):
     audio_methods: tuple[str, ...]
 
 
-def find_events(video: Path, checkpoint: Path) -> Timeline:
+def find_events(video: Path, checkpoint: Path, config: Config | None = None) -> Timeline:
     """The sound is cleaned first if the model was trained that way."""
-    learner, device = Learner.load(checkpoint), device_for(Training())
+    learner, device = Learner.load(checkpoint, config), device_for(Training())
     description = learner.to(device).description
     if description.encoders is None:
         raise InputError(f"{checkpoint} was trained on published features, which a new video lacks; train on videos")

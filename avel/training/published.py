@@ -21,7 +21,9 @@ def published_rows(folder: Path, kind: str, work: Path, *, noisy: bool = False) 
             for number, output in enumerate(files):
                 if not output.exists():
                     row = rows[number]  # channels are last, as the models want them
-                    cache.store(output, row if kind == "audio" else row.reshape(1, len(row), -1, row.shape[-1]))
+                    cache.store(
+                        output, row if kind == "audio" else row.reshape(1, len(row), -1, row.shape[-1]), like=path
+                    )
     except (OSError, KeyError) as error:
         raise InputError(f"cannot read AVE's features from {path} ({error}); check data.features") from error
     return files

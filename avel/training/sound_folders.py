@@ -51,6 +51,9 @@ def vet(parts: dict[str, tuple[Part, ...]], dataset: Dataset) -> str:
                 f"{path} is a {clip.split} clip that was cleaned with its labels, which gives the answer away; "
                 "clean validation and test clips without --annotations, --event or --label"
             )
-        unverified += not (entry and entry["status"] == "done" and manifest.owns(path))
+        is_vouched_for = entry and entry["status"] == "done" and manifest.owns(path)
+        # A manifest has only its bank's hash, which does not say what the templates were learned from.
+        used_templates = entry and settings.get("bank") and entry.get("findings", {}).get("labels")
+        unverified += bool(used_templates or not is_vouched_for)
     caveat = f"unverified: no manifest shows that {unverified} validation and test clips were cleaned without labels"
     return caveat if unverified else ""

@@ -43,6 +43,7 @@ def train(
 ) -> Learner:
     """Train, or carry on from `folder`. Writes best.pt: the epoch with the best validation accuracy."""
     device, last = device_for(settings), folder / "last.pt"
+    sources = examples.files
     torch.manual_seed(description.seed)
     learner = Learner(description)
     if learner.model.standardises_audio:
@@ -81,10 +82,10 @@ def train(
                 "history": history,
                 "best": best,
             }
-            learner.save(last, learner.snapshot(), **resumable)
+            learner.save(last, learner.snapshot(), like=sources, **resumable)
             saved_at = time.monotonic()
         progress(len(history), accuracy)
-    learner.save(folder / "best.pt", best, history=history)
+    learner.save(folder / "best.pt", best, like=sources, history=history)
     last.unlink(missing_ok=True)
     learner.restore(best)
     return learner
