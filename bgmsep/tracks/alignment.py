@@ -21,6 +21,8 @@ _BINS = np.arange(4, 324)  # 40 Hz to 3.4 kHz
 _TURN = (np.pi * _BINS).astype(np.float32)  # each bin's phase advance over one hop
 _DRIFTS = np.arange(-280, 281) * 25e-6  # the errors of speed that fingerprints leave
 _UNCHANGED = 0.004  # a speed this near 1 is first tried as exactly 1
+_CLOCK_ERROR = 6e-5  # a speed this near 1 must differ from it significantly, or it is exactly 1
+_SIGNIFICANT = 3.5  # standard errors
 _NEAR_S = 60  # how far a loop or cut too short to fingerprint is looked for
 _OVERSAMPLING = 8
 
@@ -52,6 +54,11 @@ class Aligner:
 
     def polish(self, found: Alignment, frames: np.ndarray) -> Alignment:
         """A second look at the flagged frames, now that they are lined up."""
+        if abs(found.speed - 1) < _CLOCK_ERROR:
+            offset_s = found.offset_s + (found.speed - 1) * float(np.flatnonzero(frames).mean()) * FRAME_S
+            unchanged = self._align(found.tracks, found.track, offset_s, 1.0, frames, search=False, doubt=_SIGNIFICANT)
+            if unchanged.speed == 1:
+                return unchanged
         return self._align(found.tracks, found.track, found.offset_s, found.speed, frames, search=False)
 
     def scan(self, tracks: Tracks, track: Track) -> Alignment:
@@ -68,7 +75,15 @@ class Aligner:
         return self._align(found.tracks, found.track, offset_s, found.speed, frames, search=False)
 
     def _align(
-        self, tracks: Tracks, track: Track, offset_s: float, speed: float, frames: slice | np.ndarray, *, search: bool
+        self,
+        tracks: Tracks,
+        track: Track,
+        offset_s: float,
+        speed: float,
+        frames: slice | np.ndarray,
+        *,
+        search: bool,
+        doubt: float = 0.0,
     ) -> Alignment:
         start, samples = round(offset_s * SKETCH_RATE), len(self._sketch)
         part = tracks.sketch(track, start, int(samples * speed) + 64)
@@ -80,7 +95,7 @@ class Aligner:
         lead, _ = _peak(steady[frames])
         steady *= _phasor(-lead / STFT.hop_samples * _TURN)
         agreeing = steady * _response(steady[frames]).conj()
-        nudge = _drift_step(agreeing[frames], hops[frames])
+        nudge = _drift_step(agreeing[frames], hops[frames], doubt)
         more_lead, sharpness = _peak(steady[frames] * _phasor(-nudge * hops[frames] * _TURN))
         offset_s = (start + (lead + more_lead) * speed) / SKETCH_RATE
         return Alignment(tracks, track, offset_s, speed * (1 + drift + nudge), sharpness, agreeing.real.mean(1))
@@ -139,9 +154,12 @@ def _response(cross: np.ndarray) -> np.ndarray:
     return smooth / (np.abs(smooth) + 1e-20)
 
 
-def _drift_step(agreeing: np.ndarray, hops: np.ndarray) -> float:
-    """One Newton step on the speed, about the middle of the frames that agree."""
+def _drift_step(agreeing: np.ndarray, hops: np.ndarray, doubt: float) -> float:
+    """One Newton step on the speed, about the middle of the frames that agree; 0 if within `doubt` standard errors."""
     trust = moving_mean(agreeing.real.mean(1), 5).clip(0)
     time = hops[:, 0] - (trust @ hops[:, 0]) / (trust.sum() + 1e-20)
     curvature = (trust * time**2) @ agreeing.real @ _TURN**2
-    return float(np.clip((trust * time) @ agreeing.imag @ _TURN / curvature, -1e-4, 1e-4)) if curvature > 0 else 0.0
+    slopes = trust * time * (agreeing.imag @ _TURN)  # each frame's part of the gradient
+    if curvature <= 0 or abs(slopes.sum()) <= doubt * np.linalg.norm(slopes):
+        return 0.0
+    return float(np.clip(slopes.sum() / curvature, -1e-4, 1e-4))
