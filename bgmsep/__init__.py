@@ -21,7 +21,7 @@ __version__ = "0.1.0"
 
 # Raise this whenever the same input, options and weights would give another output, as after a change to a method,
 # the starter bank or the media layer. Folder jobs and avel then redo what they stored.
-ALGORITHM_REVISION = 1
+ALGORITHM_REVISION = 2
 
 # Loaded on first use, so that importing bgmsep costs nothing.
 _HOMES = {

@@ -32,9 +32,10 @@ class Findings:
     labels: tuple[str, ...] = ()  # the bank's classes that were used
     tracks: tuple[TrackMatch, ...] = ()
     notes: tuple[str, ...] = ()
+    other_music_spans: tuple[Span, ...] = ()  # music that no reference names, and that was left in
 
     def __str__(self) -> str:
-        parts = ["no music found"]
+        parts = ["nothing removed" if self.other_music_spans else "no music found"]
         if self.music_spans:
             parts = [f"{' and '.join(self.methods)} found music ({self.music_share:.0%} of the energy)"]
         if self.labels:
@@ -42,6 +43,10 @@ class Findings:
         parts += [f"track {track}" for track in self.tracks[:3]]
         if len(self.tracks) > 3:
             parts.append(f"{len(self.tracks) - 3} more stretches of known tracks")
+        if others := self.other_music_spans:
+            times = ", ".join(f"{start:.1f}-{end:.1f} s" for start, end in others[:3])
+            more = f" and {len(others) - 3} more stretches" if len(others) > 3 else ""
+            parts.append(f"other music still plays at {times}{more} (--all-music removes it)")
         return "; ".join([*parts, *self.notes])
 
     @classmethod
@@ -54,12 +59,14 @@ class Findings:
             tuple(fields["labels"]),
             tuple(TrackMatch(**track) for track in fields["tracks"]),
             tuple(fields["notes"]),
+            tuple(map(tuple, fields.get("other_music_spans", ()))),
         )
 
     def shifted(self, by_s: float) -> "Findings":
         return replace(
             self,
             music_spans=tuple((start + by_s, end + by_s) for start, end in self.music_spans),
+            other_music_spans=tuple((start + by_s, end + by_s) for start, end in self.other_music_spans),
             tracks=tuple(replace(t, start_s=t.start_s + by_s, end_s=t.end_s + by_s) for t in self.tracks),
         )
 
@@ -69,6 +76,7 @@ class Findings:
         return cls(
             methods=_unique(part.methods for part in parts),
             music_spans=_join_spans(span for part in parts for span in part.music_spans),
+            other_music_spans=_join_spans(span for part in parts for span in part.other_music_spans),
             labels=_unique(part.labels for part in parts),
             tracks=_join_tracks(track for part in parts for track in part.tracks),
             notes=_unique(part.notes for part in parts),

@@ -27,15 +27,16 @@ class Settings:
 
     method: str = "auto"
     bank: Path | None = None
-    reference: Path | None = None
+    reference: tuple[Path, ...] = ()
     strength: float = 1.0
     prior: bool | Path = True
     device: str = "auto"
+    all_music: bool = False
 
     @property
     def files(self) -> list[Path]:
         """The inputs that these settings name."""
-        return [path for path in (self.bank, self.reference, self.prior) if isinstance(path, Path)]
+        return [path for path in (self.bank, *self.reference, self.prior) if isinstance(path, Path)]
 
     def separator(self, threads: int = 1) -> Separator:
         return Separator(**asdict(self), threads=threads)
@@ -51,7 +52,8 @@ class Settings:
             "strength": self.strength,
             "prior": guide.prior and guide.prior.digest,
             "bank": guide.bank and guide.bank.digest,
-            "reference": self.reference and digest(self.reference),
+            "reference": " ".join(map(digest, self.reference)) or None,
+            "all_music": self.all_music,
         }
 
 

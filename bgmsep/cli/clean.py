@@ -20,7 +20,7 @@ from bgmsep.cli.common import (
 _EXAMPLES = """\b
 Examples:
   bgmsep clean talk.mp4                        writes talk.clean.mp4
-  bgmsep clean talk.mp4 --reference song.mp3   cancels that song
+  bgmsep clean talk.mp4 --reference song.mp3   cancels that song, and nothing else
   bgmsep clean clips/ -o cleaned/              mirrors the tree; run again to resume
 """
 
@@ -43,7 +43,8 @@ Examples:
 @click.option(
     "--event", "events", type=Stretch(), multiple=True, help="Where the wanted sound is, as 2.0:7.5. Repeatable."
 )
-@click.option("--reference", type=PATH, help="The music track itself, to cancel exactly.")
+@click.option("--reference", type=PATH, multiple=True, help="A song to cancel exactly; other music stays. Repeatable.")
+@click.option("--all-music", is_flag=True, help="With known tracks, also remove other music, even under them.")
 @click.option("--bank", type=PATH, help="Event templates and tracks from `bgmsep bank build`.")
 @click.option("--label", metavar="CLASS", help="The event's class in the bank.")
 @click.option("--annotations", type=PATH, help="A CSV file of boundaries, classes and music flags.")

@@ -37,7 +37,8 @@ class Request:
     method: str
     strength: float
     events: tuple[Span, ...]
-    reference: Path | None
+    reference: tuple[Path, ...]
+    all_music: bool
     bank: Path | None
     label: str | None
     annotations: Path | None
@@ -56,8 +57,11 @@ class Request:
     overwrite: bool
 
     def settings(self) -> Settings:
-        bank, reference, prior = (path.absolute() if path else None for path in (self.bank, self.reference, self.prior))
-        return Settings(self.method, bank, reference, self.strength, prior or not self.no_prior, self.device)
+        bank, prior = (path.absolute() if path else None for path in (self.bank, self.prior))
+        songs = tuple(dict.fromkeys(path.absolute() for path in self.reference))
+        return Settings(
+            self.method, bank, songs, self.strength, prior or not self.no_prior, self.device, self.all_music
+        )
 
     def job(self, source: Path) -> Job:
         events = list(self.events) or None
@@ -91,7 +95,9 @@ def clean_one(source: Path, request: Request) -> int:
 
         coder = job.output.suffix.lower() not in (".wav", ".flac", ".aif", ".aiff")  # lossy coding fills a core
         threads = max((request.jobs or usable_cores()) - coder, 1)
-        cleaned = clean(job, request.settings().separator(threads), overwrite=request.overwrite, progress=advance)
+        separator = request.settings().separator(threads)
+        must_match = separator.guide.only_references and job.has_music is not False
+        cleaned = clean(job, separator, overwrite=request.overwrite, progress=advance, must_match=must_match)
     if plot:
         from bgmsep.report.figure import draw
 
@@ -124,6 +130,9 @@ def clean_many(paths: Sequence[Path], request: Request) -> int:
         check_outputs([page], overwrite=request.overwrite)
 
     tally: Counter[str] = Counter()
+    untouched = (
+        "matched no reference" if request.reference and not (request.bank or request.all_music) else "had no music"
+    )
     notes = NoteSummary()
     with Manifest.held(folder) as manifest:
         batch = Batch(
@@ -135,7 +144,8 @@ def clean_many(paths: Sequence[Path], request: Request) -> int:
                     tally["failed"] += 1
                     print_above(bar, f"error: {result}")
                 else:
-                    tally["cleaned" if result.findings.music_spans else "had no music"] += 1
+                    tally["cleaned" if result.findings.music_spans else untouched] += 1
+                    tally["with other music left in"] += bool(result.findings.other_music_spans)
                     tally["with notes in the manifest"] += bool(result.findings.notes)
                     notes.add(manifest.name_of(job.output), result.findings.notes)
                 bar.update()
@@ -143,7 +153,8 @@ def clean_many(paths: Sequence[Path], request: Request) -> int:
     tally["not in the annotations"] = sum(not annotations.rows_for(job.source) for job in jobs) if annotations else 0
     order = (
         "cleaned",
-        "had no music",
+        untouched,
+        "with other music left in",
         "already done",
         "failed",
         "with notes in the manifest",

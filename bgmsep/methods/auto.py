@@ -1,16 +1,19 @@
-"""Auto: cancel a track that matches; elsewhere use templates that match, or else Self NMF."""
+"""Auto: cancel the tracks that match; mask other music, unless only named songs are to go."""
 
 from dataclasses import replace
 
-from bgmsep.dsp.arrays import as_float, maybe, namespace
+from bgmsep.dsp.arrays import Array, as_float, maybe, namespace, power, sum_channels
 from bgmsep.methods import self_nmf, template_nmf
-from bgmsep.methods.interface import Clips, Estimate, Guide
+from bgmsep.methods.interface import Clips, Deferred, Estimate, Guide
 from bgmsep.methods.known_tracks import cancel_tracks, has_tracks
 from bgmsep.methods.listening import Guess, listen
+from bgmsep.methods.reporting import report_other_music
 from bgmsep.methods.residue import codec_noise
 
 _MATCHING = 0.9  # the likeness from which a class's templates help
 _FEWEST_UNCOVERED = 12  # frames; fewer are just the end of a fade
+_RESIDUE = 0.02  # of a cancelled track's power; music fainter than this may be what is left of the track
+_SECOND = 21  # frames
 
 
 def auto(clips: Clips, guide: Guide) -> Estimate:
@@ -19,11 +22,16 @@ def auto(clips: Clips, guide: Guide) -> Estimate:
     cancelled, playing = cancel_tracks(clips, guide)
     if maybe(playing):
         cancelled = cancelled._replace(music=cancelled.music + codec_noise(clips, cancelled.music, playing))
-    uncovered = clips.frames.keep(~playing)
-    uncovered &= namespace(playing).sum(as_float(uncovered), axis=1, keepdims=True) >= _FEWEST_UNCOVERED
+    rest = replace(clips, audio=clips.audio - cancelled.music) if maybe(playing) else clips
+    if guide.all_music:
+        return cancelled.plus(_mask(rest, guide, listen(rest, guide)))
+    if guide.only_references:
+        if guide.prior is None:
+            return cancelled
+        return cancelled._replace(findings=cancelled.deferred.plus(_other_music(clips, rest, listen(rest, guide))))
+    uncovered = _unless_few(clips.frames.keep(~playing))
     if not maybe(uncovered):
         return cancelled
-    rest = replace(clips, audio=clips.audio - cancelled.music) if maybe(playing) else clips
     return cancelled.plus(_mask(rest, guide, listen(rest, guide).within(uncovered)))
 
 
@@ -31,3 +39,16 @@ def _mask(clips: Clips, guide: Guide, guess: Guess) -> Estimate:
     if guide.bank and guide.bank.labels:
         return template_nmf.from_guess(clips, guide, guess, least_likeness=_MATCHING)
     return self_nmf.from_guess(clips, guess)
+
+
+def _other_music(clips: Clips, rest: Clips, guess: Guess) -> Deferred:
+    """Where music still plays in `rest`, louder than the residue of what was cancelled."""
+    xp = namespace(rest.audio)
+    left = xp.sum(rest.band_power * (1 - guess.event_share), axis=-2)
+    gone = xp.sum(sum_channels(power(clips.spectrum - rest.spectrum)), axis=-2)
+    is_louder = clips.frames.moving_mean(left - _RESIDUE * gone, _SECOND) > 0
+    return report_other_music(clips, _unless_few(guess.playing & is_louder))
+
+
+def _unless_few(flags: Array) -> Array:
+    return flags & (namespace(flags).sum(as_float(flags), axis=1, keepdims=True) >= _FEWEST_UNCOVERED)

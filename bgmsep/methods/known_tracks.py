@@ -1,20 +1,47 @@
-"""Cancel the reference, or the bank's tracks, in each clip of a batch."""
+"""Cancel the references, and the bank's tracks, in each clip of a batch."""
 
-from bgmsep.dsp.arrays import Array, namespace
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import TYPE_CHECKING
+
+from bgmsep.dsp.arrays import Array, maybe, namespace
 from bgmsep.findings import Findings
 from bgmsep.methods.interface import Clips, Deferred, Estimate, Guide
 from bgmsep.methods.reporting import no_music, report
 
+if TYPE_CHECKING:
+    from bgmsep.bank.tracks import Tracks
+
 
 def has_tracks(guide: Guide) -> bool:
-    return guide.reference is not None or bool(guide.bank and guide.bank.tracks)
+    return bool(guide.references or (guide.bank and guide.bank.tracks))
 
 
 def cancel_tracks(clips: Clips, guide: Guide) -> tuple[Estimate, Array]:
-    """The known music, and the frames (clips, frames) in which it plays."""
+    """The known music, and the frames (clips, frames) in which it plays.
+
+    Each reference is cancelled from what the others leave. Where songs overlap, each spoils the other's first fit,
+    so they are fitted once more (backfitting).
+    """
+    groups = [
+        [*guide.references[:1], *([guide.bank.music] if guide.bank else [])],
+        *([r] for r in guide.references[1:]),
+    ]
+    fits: dict[int, tuple[Estimate, Array]] = {}
+    for number in [*range(len(groups))] * 2:
+        others = [fit for other, fit in fits.items() if other != number and maybe(fit[1])]
+        if number not in fits or any(maybe(playing & fits[number][1]) for _, playing in others):
+            rest = replace(clips, audio=clips.audio - sum(fit.music for fit, _ in others)) if others else clips
+            fits[number] = _cancel(rest, groups[number])
+    estimates, flags = zip(*fits.values(), strict=True)
+    return reduce(Estimate.plus, estimates), reduce(operator.or_, flags)
+
+
+def _cancel(clips: Clips, sources: Sequence["Tracks"]) -> tuple[Estimate, Array]:
     from bgmsep.tracks import locate, remove
 
-    sources = [tracks for tracks in (guide.reference, guide.bank and guide.bank.music) if tracks]
     layers = locate(clips.audio, clips.samples, clips.lengths, clips.sample_rate, sources)
     if not layers.count:
         return no_music(clips), namespace(clips.audio).zeros_like(clips.outside > 0)

@@ -1,6 +1,6 @@
 """Say what a method found."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,16 +11,28 @@ from bgmsep.methods.interface import Clips, Deferred, Estimate
 
 def report(method: str, clips: Clips, playing: Array, extras: Deferred | None = None) -> Deferred:
     """Where music is `playing` (clips, frames), with `extras` for the clips that have any."""
-    hop_s, durations_s = clips.stft.hop_samples / clips.sample_rate, np.divide(clips.lengths, clips.sample_rate)
+    spans_of = _span_reader(clips)
 
     def describe(flags: np.ndarray, *more: np.ndarray) -> Sequence[Findings]:
         others = extras.describe(*more) if extras else [Findings()] * len(flags)
         return [
-            Findings.merge([Findings((method,), _spans(row, hop_s, end_s)), other]) if row.any() else Findings()
-            for row, end_s, other in zip(flags, durations_s, others, strict=True)
+            Findings.merge([Findings((method,), spans), other]) if spans else Findings()
+            for spans, other in zip(spans_of(flags), others, strict=True)
         ]
 
     return Deferred((playing, *(extras.arrays if extras else ())), describe)
+
+
+def report_other_music(clips: Clips, playing: Array) -> Deferred:
+    """Where music that was left alone is `playing` (clips, frames)."""
+    spans_of = _span_reader(clips)
+    return Deferred((playing,), lambda flags: [Findings(other_music_spans=spans) for spans in spans_of(flags)])
+
+
+def _span_reader(clips: Clips) -> Callable[[np.ndarray], list[tuple[Span, ...]]]:
+    """Turns flags (clips, frames) into each clip's spans, and holds none of the clips' memory."""
+    hop_s, durations_s = clips.stft.hop_samples / clips.sample_rate, np.divide(clips.lengths, clips.sample_rate)
+    return lambda flags: [_spans(row, hop_s, end_s) for row, end_s in zip(flags, durations_s, strict=True)]
 
 
 def _spans(flags: np.ndarray, hop_s: float, end_s: float) -> tuple[Span, ...]:

@@ -39,6 +39,7 @@ def separate(
     bank: "Bank | PathLike | None" = None,
     label: str | None = None,
     reference: Reference | None = None,
+    all_music: bool = False,
     strength: float = 1.0,
     prior: bool | PathLike = True,
     device: str = "auto",
@@ -53,14 +54,16 @@ def separate(
         events: [(start_s, end_s), ...] where the wanted sound is, if known.
         bank: Event templates and music tracks, as a `Bank` or its path.
         label: The event's class in the bank, if known.
-        reference: The music track, if at hand: a path or (array, sample_rate).
+        reference: The song to remove, as a path or (array, sample_rate); or a list of songs. Other music stays.
+        all_music: Beside known tracks, also remove other music, even where the two overlap.
         strength: The share of the music to remove; 0 leaves the audio alone.
         prior: False runs the plain method; a path uses weights from `bgmsep train`.
         device: "auto", "cpu" or "cuda".
     """
     (result,) = separate_many(
         [audio], sample_rate, method,
-        events=[events], bank=bank, label=label, reference=reference, strength=strength, prior=prior, device=device,
+        events=[events], bank=bank, label=label, reference=reference, all_music=all_music,
+        strength=strength, prior=prior, device=device,
     )  # fmt: skip
     return result
 
@@ -74,6 +77,7 @@ def separate_many(
     bank: "Bank | PathLike | None" = None,
     label: str | Sequence[str | None] | None = None,
     reference: Reference | None = None,
+    all_music: bool = False,
     strength: float = 1.0,
     prior: bool | PathLike = True,
     device: str = "auto",
@@ -82,7 +86,9 @@ def separate_many(
 
     `events` has one entry for each clip, and `label` is one class for all or one for each.
     """
-    separator = Separator(method, bank=bank, reference=reference, strength=strength, prior=prior, device=device)
+    separator = Separator(
+        method, bank=bank, reference=reference, all_music=all_music, strength=strength, prior=prior, device=device
+    )
     originals = list(clips)
     boundaries = [None] * len(originals) if events is None else list(events)
     labels = list(label) if isinstance(label, Iterable) and not isinstance(label, str) else [label] * len(originals)

@@ -15,7 +15,7 @@ from bgmsep.findings import Findings, Span
 from bgmsep.media import Sound, write_like
 from bgmsep.media.codecs import Target
 from bgmsep.media.spool import Spool
-from bgmsep.separation.pipeline import Reference, Separator
+from bgmsep.separation.pipeline import Reference, Separator, songs_of
 from bgmsep.separation.recording import Recording
 
 if TYPE_CHECKING:
@@ -68,6 +68,7 @@ def clean_file(
     bank: "Bank | PathLike | None" = None,
     label: str | None = None,
     reference: Reference | None = None,
+    all_music: bool = False,
     strength: float = 1.0,
     prior: bool | PathLike = True,
     device: str = "auto",
@@ -90,9 +91,11 @@ def clean_file(
     """
     job = Job(Path(source), Path(), events=events, label=label, track=track, start_s=start_s, end_s=end_s)
     job = name_outputs(job, None if output is None else Path(output), format, save_music)
-    others = [Path(given) for given in (reference, bank, prior) if isinstance(given, str | Path)]
+    others = [Path(given) for given in (*songs_of(reference), bank, prior) if isinstance(given, str | Path)]
     check_outputs(job.outputs, [job.source, *others], overwrite=overwrite)
-    separator = Separator(method, bank=bank, reference=reference, strength=strength, prior=prior, device=device)
+    separator = Separator(
+        method, bank=bank, reference=reference, all_music=all_music, strength=strength, prior=prior, device=device
+    )
     return clean(job, separator, overwrite=overwrite)
 
 
@@ -131,9 +134,17 @@ def music_name(output: Path) -> Path:
     return output.with_name(f"{output.stem.removesuffix('.clean')}.music{suffix}")
 
 
-def clean(job: Job, separator: Separator, *, overwrite: bool, progress: Progress | None = None) -> Cleaned:
+def clean(
+    job: Job, separator: Separator, *, overwrite: bool, progress: Progress | None = None, must_match: bool = False
+) -> Cleaned:
+    """With `must_match`, nothing is written unless a known track was heard."""
     cleaned, drafts = write_drafts(job, separator, progress)
     with writing(job.output, *drafts.values()):
+        if must_match and not cleaned.findings.tracks:
+            raise InputError(
+                f"no reference was heard in {job.source}, so nothing was written; "
+                "give the very recording that plays, or pass --all-music to remove any music"
+            )
         check_outputs(drafts, overwrite=overwrite)  # again, as a long file takes a while
         for output, draft in drafts.items():
             draft.replace(output)

@@ -2,10 +2,11 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from numbers import Number
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 
@@ -29,7 +30,8 @@ if TYPE_CHECKING:
     from bgmsep.bank import Bank
     from bgmsep.bank.tracks import Tracks
 
-Reference: TypeAlias = PathLike | tuple[Array, int]
+Song: TypeAlias = PathLike | tuple[Array, int]
+Reference: TypeAlias = Song | Sequence[Song]
 
 _ONLY_CHECK = Engine(lambda clips, guide: no_music(clips), Guide(None))
 
@@ -43,6 +45,7 @@ class Separator:
         *,
         bank: "Bank | PathLike | None" = None,
         reference: Reference | None = None,
+        all_music: bool = False,
         strength: float = 1.0,
         prior: bool | PathLike = True,
         device: str | Device = "auto",
@@ -51,16 +54,19 @@ class Separator:
         if not isinstance(strength, int | float | np.floating) or not 0 <= strength <= 1:
             raise InputError(f"a strength of {strength!r} is out of range; use 0 (leave alone) to 1 (remove all)")
         self.method, self.strength = method if callable(method) else load_method(method), float(strength)
-        if reference is not None and method in ("self-nmf", "template-nmf"):
+        songs = songs_of(reference)
+        if songs and method in ("self-nmf", "template-nmf"):
             raise InputError(f"{method} cannot use a reference; use the method auto or lms")
+        if all_music and method == "lms":
+            raise InputError("lms puts no mask on what it cancels, so it cannot remove all music; use the method auto")
         self.device = choose_device(device)
         self.guide = Guide(Prior.load(prior) if not isinstance(prior, bool) else Prior.shipped() if prior else None)
         if bank is not None:
             from bgmsep.bank import Bank
 
             self.guide = replace(self.guide, bank=bank if isinstance(bank, Bank) else Bank.load(bank))
-        if reference is not None:
-            self.guide = replace(self.guide, reference=_load_reference(reference))
+        names = [f"reference {number + 1}" for number in range(len(songs))] if len(songs) > 1 else ["reference"]
+        self.guide = replace(self.guide, references=list(map(_load_song, songs, names)), all_music=all_music)
         # A folder job's workers swap this for the engine that they share.
         self.engine: Callable[[Iterable[Order]], Iterator[Result]] = Engine(
             self.method, self.guide, self.device, threads
@@ -94,13 +100,23 @@ class Separator:
         found, label, notes = recording.findings(), recording.label, []
         if has_tracks(self.guide) and not found.tracks and self.method in map(load_method, ("auto", "lms")):
             notes.append("no known track matched")
+        elif found.tracks:
+            named = [tracks.tracks[0].name for tracks in self.guide.references]
+            notes += [f'"{name}" was not heard' for name in named if all(name != t.name for t in found.tracks)]
         is_consulted = found.labels or (found.music_spans and self.guide.bank and self.guide.bank.labels)
         if is_consulted and label is not None and str(label) not in self.guide.template_bank.labels:
             notes.append(f"the bank has no class {str(label)!r}, so the audio decided")
         return replace(found, notes=(*found.notes, *notes))
 
 
-def _load_reference(reference: Reference) -> "Tracks":
+def songs_of(reference: Reference | None) -> list[Song]:
+    """A path, an (array, sample_rate) pair, or a list of either, as a list."""
+    if isinstance(reference, tuple | list) and not (len(reference) == 2 and isinstance(reference[1], Number)):
+        return list(reference)
+    return [] if reference is None else [cast(Song, reference)]
+
+
+def _load_song(reference: Song, name: str) -> "Tracks":
     from bgmsep.bank import tracks
 
     if isinstance(reference, str | os.PathLike):
@@ -108,4 +124,4 @@ def _load_reference(reference: Reference) -> "Tracks":
     if not isinstance(reference, tuple | list) or len(reference) != 2 or np.ndim(reference[1]):
         raise InputError("the reference lacks its sample rate; give a path or (array, sample_rate)")
     audio = to_numpy(as_channels(CPU.admit(reference[0]), "reference"))
-    return tracks.OneTrack(tracks.prepare("reference", audio, checked_rate(reference[1])))
+    return tracks.OneTrack(tracks.prepare(name, audio, checked_rate(reference[1])))

@@ -82,6 +82,45 @@ def test_an_event_that_is_music_survives_when_the_track_is_known(song):
     assert bgmsep.sdr(separate(player + part(song, 7), RATE, reference=(song, RATE)).foreground, player) > 18
 
 
+def test_a_reference_spares_an_instrument_that_plays_on_and_says_where(song):
+    player = scene.music(seed=9)
+    result = separate(player + np.pad(part(song, 7, 5), (0, 5 * RATE)), RATE, reference=(song, RATE))
+    assert bgmsep.sdr(result.foreground, player) > 18
+    np.testing.assert_array_equal(part(result.foreground, 7, 3), part(player, 7, 3))
+    assert result.findings.methods == ("lms",)
+    assert result.findings.other_music_spans[-1][1] == 10
+    assert "other music still plays" in str(result.findings)
+
+
+def test_the_residue_of_a_reference_is_not_reported_as_other_music(song, event):
+    assert separate(event + part(song, 7), RATE, reference=(song, RATE)).findings.other_music_spans == ()
+
+
+def test_all_music_also_removes_music_under_the_reference(song, event, music):
+    mixture = event + music + part(song, 7)
+    only, everything = (separate(mixture, RATE, reference=(song, RATE), all_music=flag) for flag in (False, True))
+    assert bgmsep.sdr(only.foreground, event + music) > 18
+    assert bgmsep.sdr(everything.foreground, event) > bgmsep.sdr(only.foreground, event) + 5
+
+
+@pytest.mark.parametrize(("overlap_s", "least_db"), [(0, 17), (2, 17), (10, 15)])
+def test_every_reference_is_cancelled(song, event, overlap_s, least_db):
+    second, each_s = scene.music(20, seed=6), 5 + overlap_s / 2
+    rest = LENGTH - round(each_s * RATE)
+    mixture = event + np.pad(part(song, 7, each_s), (0, rest)) + np.pad(part(second, 3, each_s), (rest, 0))
+    result = separate(mixture, RATE, reference=[(song, RATE), (second, RATE), (scene.music(20, seed=7), RATE)])
+    assert {match.name for match in result.findings.tracks} == {"reference 1", "reference 2"}
+    assert result.findings.notes == ('"reference 3" was not heard',)
+    assert improvement(result.foreground, mixture, event) > least_db
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_does_not_decide_the_speed_of_a_short_piece(song, event, seed):
+    cut = np.concatenate([song[500_000:650_000], song[50_000:200_000]])
+    mixture = event[: len(cut)] + cut + 1e-6 * np.random.default_rng(seed).standard_normal(len(cut))
+    assert [match.speed for match in separate(mixture, RATE, "lms", reference=(song, RATE)).findings.tracks] == [1, 1]
+
+
 def test_a_long_recording_reports_one_match(song, bank):
     event = scene.event(35)
     result = separate(event + part(song, 2, 35), RATE, "lms", bank=bank)
@@ -91,14 +130,15 @@ def test_a_long_recording_reports_one_match(song, bank):
 
 
 @pytest.mark.parametrize("kind", ["another", "near-silent", "silent", "empty"])
-def test_a_reference_that_is_not_there_subtracts_nothing(kind, mixture, song, rng):
+@pytest.mark.parametrize("method", ["lms", "auto"])
+def test_a_reference_that_is_not_there_subtracts_nothing(method, kind, mixture, song, rng):
     reference = {
         "another": song,
         "near-silent": 1e-9 * rng.standard_normal(LENGTH),
         "silent": 0 * song,
         "empty": song[:0],
     }[kind]
-    result = separate(mixture, RATE, "lms", reference=(reference, RATE))
+    result = separate(mixture, RATE, method, reference=(reference, RATE))
     np.testing.assert_array_equal(result.foreground, mixture)
     assert "no known track matched" in str(result.findings)
 
