@@ -33,6 +33,7 @@ _COLUMNS = {
 _FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y"), True) | dict.fromkeys(("0", "0.0", "false", "no", "n"), False)
 AVE_PM_MASTER, _NAMES, _SPLITS = "PM400-to-AVEPM.csv", "class_name_mapping.csv", ("train", "val", "test")
 _FORMULA_GUARD = re.compile(r"^'(?=[-=+@])")  # the quote that keeps a spreadsheet from running a name
+_INVISIBLE = str.maketrans("\xa0", " ", "\0\u200b\ufeff")  # each would make a second class of one label
 _LARGEST_BYTES = 200_000_000
 
 
@@ -209,7 +210,7 @@ def _read_table(path: Path, needed: str) -> Iterator[tuple[int, dict[str, str]]]
         columns = {key: header.index(n) for key, names in _COLUMNS.items() for n in reversed(names) if n in header}
         reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
         for cells in reader:
-            line, cells = start + 1 + reader.line_num, [cell.replace("\xa0", " ").strip() for cell in cells]
+            line, cells = start + 1 + reader.line_num, [cell.translate(_INVISIBLE).strip() for cell in cells]
             if not any(cells) or list(map(_plain, cells)) == header:
                 continue
             if any(cells[len(header) :]) or len(cells) <= max(columns.values()):

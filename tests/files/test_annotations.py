@@ -27,6 +27,7 @@ def load(tmp_path, text):
         "sep=;\n" + CLEAN.replace(",", ";").replace("3.5", "3,5"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", ", "),
+        CLEAN.replace("dog", "dog\0").replace("saw", "\u200bsaw\xa0"),
         CLEAN.replace("sample_id,onset", "Sample ID,ONSET (s)").replace("haveBGM", "have_bgm"),
         "My clips, May 2026\n\n" + CLEAN.replace("\nb", "\n,,,,\n\nb"),
         CLEAN.replace(",1\n", ",yes\n").replace(",0\n", ",FALSE\n"),
