@@ -99,7 +99,7 @@ def _on_cluster(function: Callable, items: Iterator[Item], scheduler: str) -> It
         from distributed import Client, Security
     except ImportError as error:
         raise BgmsepError("--scheduler needs Dask; install bgmsep's dask extra") from error
-    if scheduler.startswith("tls://") and not Security().tls_client_cert:
+    if scheduler.startswith("tls://") and not Security().get_tls_config_for_role("client")["cert"]:
         raise BgmsepError(f"{scheduler} needs a key; export the scheduler's DASK_DISTRIBUTED__COMM__TLS__* variables")
     try:
         client = Client(scheduler, timeout=_CONNECT_S, set_as_default=False)

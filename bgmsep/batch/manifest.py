@@ -18,8 +18,8 @@ FORMAT_VERSION = 1
 
 Entry: TypeAlias = dict[str, Any]
 
-_KEYS = {"input": str, "output": str, "settings": dict, "written": dict}
-_KEYS_BY_STATUS = {
+_KEYS: dict[str, Any] = {"input": str, "output": str, "settings": dict, "written": dict}
+_KEYS_BY_STATUS: dict[str, dict[str, Any]] = {
     "done": _KEYS
     | {"current": list, "input_stamp": list, "input_digest": str, "duration_s": int | float, "findings": dict},
     "failed": _KEYS | {"error": str},
