@@ -23,6 +23,7 @@ from bgmsep.cli.common import printable
 from bgmsep.errors import BgmsepError, InputError, MediaError
 from bgmsep.files import DRAFT_PATTERN, atomic
 from bgmsep.findings import Span
+from bgmsep.media.folders import without_folders
 from bgmsep.progress import progress_bar
 from bgmsep.workers import run_each
 
@@ -30,6 +31,7 @@ SHORTEST_EVENT_S = 1.0
 LEFT_OUT = "left-out.csv"
 _VIDEOS_WORTH_A_PROCESS = 4
 _CODE_DIGITS = 10
+_REVISION = 2  # of how clips are cut, so that a stopped export does not keep older ones
 _CLIP_PATTERN = f"videos/*_{'[0-9a-f]' * _CODE_DIGITS}.mp4"
 DISPUTED, UNUSABLE = "disputed", "unusable"
 
@@ -108,7 +110,9 @@ def export(project: Project, output: Path, *, least_clips: int, jobs: int, setti
             file.unlink(missing_ok=True)
     write_rows(unfinished / "clips.csv", report.rows)
     if report.left_out:
-        write_rows(unfinished / LEFT_OUT, sorted(report.left_out, key=lambda row: (row["reason"], row["video_id"])))
+        root = project.folder.root
+        rows = [row | {"detail": without_folders(row["detail"], [root, unfinished])} for row in report.left_out]
+        write_rows(unfinished / LEFT_OUT, sorted(rows, key=lambda row: (row["reason"], row["video_id"])))
     with atomic(unfinished / "avel.toml") as draft:
         draft.write_text(template(**settings), "utf-8")
     if output.exists():
@@ -166,13 +170,12 @@ def _plan(source: Source) -> Plan:
         source = source._replace(entry=source.entry._replace(audio_irrelevant=True))
     chance = 0.05 + 0.9 * lot(source.fingerprint)[0] / 255
     for span in windows((source.entry.onset_s, source.entry.offset_s), footage.duration_s, chance):
-        if (start_s := footage.copyable_start(span[0])) is not None:
-            span = start_s, min(start_s + SECONDS, footage.duration_s)
         onset_s, offset_s = event_within(source.entry, span)
         if round(offset_s - onset_s, 3) >= SHORTEST_EVENT_S:
             stem = re.sub(r"\W+", "_", PurePosixPath(source.name).stem)[:40]
-            code = hashlib.sha256(repr((source.name, source.fingerprint, span)).encode()).hexdigest()[:_CODE_DIGITS]
-            cuts.append(Cut(f"{stem}_{len(cuts) + 1}_{code}", span, start_s is not None))
+            content = repr((_REVISION, source.name, source.fingerprint, span))
+            code = hashlib.sha256(content.encode()).hexdigest()[:_CODE_DIGITS]
+            cuts.append(Cut(f"{stem}_{len(cuts) + 1}_{code}", span, footage.can_copy(span)))
     return Plan(source, footage.duration_s, cuts)
 
 
@@ -198,7 +201,7 @@ def _cut(folder: Path, plan: Plan) -> Plan:
     sounds = footage.sounds([cut.span for cut in missing.values()])
     for (file, cut), samples in zip(missing.items(), sounds, strict=False):
         try:
-            (copy if cut.is_copy else recode)(footage, file, cut.span, samples)
+            copy(footage, file, samples) if cut.is_copy else recode(footage, file, cut.span, samples)
         except MediaError as error:
             if isinstance(error.__cause__, OSError):
                 raise _OutputError(str(error)) from error

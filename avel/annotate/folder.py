@@ -9,7 +9,7 @@ from pathlib import Path
 from avel.data.dataset import SPLIT_NAMES
 from bgmsep.errors import InputError, MediaError
 from bgmsep.media import find_media
-from bgmsep.media.folders import VIDEO_ENDINGS
+from bgmsep.media.folders import VIDEO_EXTENSIONS
 
 _SAMPLED_BYTES = 1 << 16
 
@@ -26,7 +26,7 @@ class Folder:
         real_folder = cache(os.path.realpath)
         for file in [self.root / path.name] if self.is_single else find_media(self.root):
             text = str(file)
-            if not self.is_single and text.rpartition(".")[2].lower() not in VIDEO_ENDINGS:
+            if not self.is_single and text.rpartition(".")[2].lower() not in VIDEO_EXTENSIONS:
                 continue
             if self._allows(os.path.realpath(text) if os.path.islink(text) else real_folder(os.path.dirname(text))):
                 self._files[_portable(text[len(self._inside) :])] = file

@@ -12,7 +12,7 @@ from av.video.reformatter import VideoReformatter
 from torch.nn import functional
 
 from bgmsep.errors import MediaError
-from bgmsep.media.reading import is_picture, open_input, origin_of
+from bgmsep.media.demuxing import is_video, open_input, origin_of
 
 RANDOM_RECIPES = ("shorter-random", "inception")
 SCORING_RECIPE = "shorter-centre"  # stands in for a random one
@@ -24,7 +24,7 @@ def read_frames(path: Path, times_s: np.ndarray, shorter_side: int) -> torch.Ten
     Large frames are shrunk to `shorter_side` as they are decoded.
     """
     with open_input(path) as container:
-        stream = next((s for s in container.streams.video if is_picture(s)), None)
+        stream = next((s for s in container.streams.video if is_video(s)), None)
         if stream is None:
             raise MediaError(f"{path} has no picture; give a video")
         origin_s = float(origin_of(container))

@@ -18,7 +18,7 @@ from bgmsep.cli.notes import NoteSummary
 from bgmsep.errors import BgmsepError
 from bgmsep.files import absolute, atomic, check_outputs
 from bgmsep.findings import Findings, Span
-from bgmsep.media.codecs import Target
+from bgmsep.media.containers import Target
 from bgmsep.parallel import usable_cores
 from bgmsep.progress import progress_bar
 from bgmsep.separation.cleaning import Job, clean, name_outputs

@@ -1,5 +1,8 @@
-"""Turn blocks of samples into coded packets."""
+"""Turn blocks of samples into encoded packets."""
 
+import errno
+import itertools
+import struct
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -14,7 +17,8 @@ from av.container import OutputContainer
 from av.stream import Stream
 
 from bgmsep.media.codecs import Encoding
-from bgmsep.media.reading import Sound, open_input
+from bgmsep.media.demuxing import shift
+from bgmsep.media.reading import Sound
 
 _VORBIS_BLOCK = 16384  # libsndfile overflows its stack on large writes
 _VORBIS_ORDER = {
@@ -34,39 +38,37 @@ def encode(
     start_s: Fraction,
     stack: ExitStack,
 ) -> tuple[Stream, Iterator[av.Packet]]:
-    """Add a sound stream to `output`, and give its packets, the first at `start_s`."""
+    """Add an audio stream to `output`, and give its packets, the first at `start_s`."""
     blocks = resample(blocks, sound, encoding.sample_rate)
     if encoding.codec == "vorbis":
         return _encode_vorbis(output, blocks, sound.channels, encoding.sample_rate, start_s, stack)
-    # A file that names no layout has its channels in the usual order.
-    unnamed = "channels" in sound.layout.name and (sound.channels <= 2 or not encoding.codec.startswith("pcm_"))
-    layout = av.AudioLayout(f"{sound.channels}c") if unnamed else sound.layout
-    if encoding.codec in ("aac", "opus"):
-        layout = av.AudioLayout(layout.name.replace("5.1(side)", "5.1").replace("5.0(side)", "5.0"))
-    stream = output.add_stream(
-        encoding.encoder, encoding.sample_rate, encoding.options, layout=layout, format=encoding.sample_format
-    )
-    assert isinstance(stream, av.AudioStream)
-    form = stream.codec_context.format
+    stream = encoding.add_stream(output)
+    packets = _packets(stream, blocks, encoding, round(start_s * encoding.sample_rate))
+    return stream, _with_whole_delay(packets, stream) if output.format.name == "mp3" else packets
+
+
+def _packets(
+    stream: av.AudioStream, blocks: Iterable[np.ndarray], encoding: Encoding, position: int
+) -> Iterator[av.Packet]:
+    form, rate = stream.codec_context.format, encoding.sample_rate
     assert form is not None
-    stream.codec_context.bit_rate = encoding.bit_rate
-    stream.time_base = Fraction(1, encoding.sample_rate)
+    for block in blocks:
+        if block.shape[1]:
+            frame = av.AudioFrame.from_ndarray(_to_format(block, form, encoding.bits), form.name, encoding.layout)
+            frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), position
+            position += block.shape[1]
+            yield from stream.encode(frame)
+    yield from stream.encode(None)
 
-    def packets() -> Iterator[av.Packet]:
-        position = round(start_s * encoding.sample_rate)
-        for block in blocks:
-            if block.shape[1]:
-                frame = av.AudioFrame.from_ndarray(_to_format(block, form, encoding.bits), form.name, layout)
-                frame.sample_rate, frame.time_base, frame.pts = (
-                    encoding.sample_rate,
-                    Fraction(1, encoding.sample_rate),
-                    position,
-                )
-                position += block.shape[1]
-                yield from stream.encode(frame)
-        yield from stream.encode(None)
 
-    return stream, packets()
+def _with_whole_delay(packets: Iterator[av.Packet], stream: av.AudioStream) -> Iterator[av.Packet]:
+    """An MP3's header takes the delay from its first packet, which below 32 kHz is too short to state all of it."""
+    for packet in itertools.islice(packets, 1):
+        if skip := packet.get_sidedata("skip_samples"):
+            skip.update(struct.pack("<I", stream.codec_context.initial_padding) + bytes(skip)[4:])
+            packet.set_sidedata(skip)
+        yield packet
+    yield from packets
 
 
 def _to_format(block: np.ndarray, form: av.AudioFormat, bits: int | None) -> np.ndarray:
@@ -97,32 +99,38 @@ def resample(blocks: Iterable[np.ndarray], sound: Sound, rate: int) -> Iterator[
 def _encode_vorbis(
     output: OutputContainer, blocks: Iterable[np.ndarray], channels: int, rate: int, start_s: Fraction, stack: ExitStack
 ) -> tuple[Stream, Iterator[av.Packet]]:
-    """PyAV has no libvorbis, so libsndfile codes a scratch file, whose packets are then copied."""
+    """PyAV has no libvorbis, so libsndfile encodes a nameless file beside the output, whose packets are copied."""
     import soundfile
 
-    scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()), "sound.ogg")
+    folder = Path(output.name.removeprefix("file:")).parent
+    scratch = stack.enter_context(tempfile.TemporaryFile(buffering=0, dir=folder))  # noqa: SIM115
     order = _VORBIS_ORDER.get(channels, list(range(channels)))
-    with soundfile.SoundFile(scratch, "w", rate, channels, "VORBIS", compression_level=0.35) as file:
-        for block in blocks:
-            for start in range(0, block.shape[1], _VORBIS_BLOCK):
-                file.write(block[order, start : start + _VORBIS_BLOCK].T)
-    coded = stack.enter_context(open_input(scratch))
-    stream = output.add_stream_from_template(coded.streams[0])
+    no_room = OSError(errno.ENOSPC, "there is no room for its audio")
+    try:
+        with soundfile.SoundFile(
+            scratch.fileno(), "w", rate, channels, "VORBIS", format="OGG", closefd=False, compression_level=0.35
+        ) as file:
+            for block in blocks:
+                for start in range(0, block.shape[1], _VORBIS_BLOCK):
+                    file.write(block[order, start : start + _VORBIS_BLOCK].T)
+        scratch.seek(0)
+        encoded = stack.enter_context(av.open(scratch, "r", "ogg"))
+    except (soundfile.SoundFileError, av.FFmpegError) as error:
+        raise no_room from error
+    stream = output.add_stream_from_template(encoded.streams[0])
 
     def packets() -> Iterator[av.Packet]:
-        for packet in coded.demux():
+        end = 0
+        for packet in encoded.demux():
             if packet.size:
                 # Ogg takes the file's length from the last packet's duration, padding included.
                 packet.duration = min(packet.duration or 0, file.frames - (packet.pts or 0))
-                yield move(packet, stream, start_s)
+                end = (packet.pts or 0) + packet.duration
+                if output.format.name != "ogg" and (packet.pts or 0) < 0:  # it holds no samples, yet would delay all
+                    packet.pts = packet.dts = 0
+                shift(packet, start_s).stream = stream
+                yield packet
+        if end < file.frames - 2048:  # libsndfile does not report every failed write
+            raise no_room
 
     return stream, packets()
-
-
-def move(packet: av.Packet, stream: Stream, shift_s: Fraction) -> av.Packet:
-    """Hand a demuxed packet to an output stream, later by `shift_s`."""
-    if shift_s and packet.time_base:
-        ticks = round(shift_s / packet.time_base)
-        packet.pts, packet.dts = (None if time is None else time + ticks for time in (packet.pts, packet.dts))
-    packet.stream = stream
-    return packet

@@ -1,10 +1,9 @@
-"""Decode a file's sound, block by block, in step with its picture."""
+"""Decode a file's audio, block by block, in step with its video."""
 
 import itertools
 import math
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
@@ -12,115 +11,126 @@ from pathlib import Path
 import av
 import numpy as np
 import soxr
+from av.codec.context import Flags2
 from av.container import InputContainer
-from av.stream import Discard, Disposition, Stream
 
 from bgmsep.dsp.layout import MOST_CHANNELS
 from bgmsep.errors import InputError, MediaError
 from bgmsep.files import PathLike
+from bgmsep.media.chunks import stated_share
+from bgmsep.media.demuxing import (
+    LONGEST_GAP_S,
+    clock_of,
+    codec_of,
+    decode_time_s,
+    default_audio,
+    demux,
+    format_of,
+    is_decodable,
+    is_video,
+    open_input,
+    origin_of,
+    side_data_of,
+    start_of,
+    unreadable,
+)
 
 _Timed = tuple[int | None, av.AudioFrame]
 
 _LOOKAHEAD = 12
 _BLOCK_SAMPLES = 1 << 16
 _JITTER_S = 0.002  # timestamps off by less are rounding, not a gap
-_LONGEST_GAP_S = 3600
+_SLACK_S = 0.5  # a stated length, or an overlap, may be this far out before it is worth a word
 _RUN_UP_S = 2  # decoded before a seek's target, for the codec to settle
-_MOST_DAMAGE = 0.1  # of the sound, replaced by silence
+_MOST_DAMAGE, _MOST_SALVAGED_DAMAGE = 0.1, 0.9  # of the packets, replaced by silence
+_HIGHEST_DSD_RATE = 384_000  # DSD decodes to more, of which the top is only noise
 _EXACT_LENGTH_FORMATS = ("mov", "flac")  # their headers state the length to the sample
-
-
-@contextmanager
-def open_input(path: Path) -> Iterator[InputContainer]:
-    if not path.is_file():
-        raise MediaError(f"{path} {'is not a file' if path.exists() else 'does not exist'}; check the path")
-    # FFmpeg searches a WAV for hidden DTS, which takes as long as cleaning it. One packet is enough to tell.
-    options = {"protocol_whitelist": "file"} | ({"max_probe_packets": "1"} if path.suffix.lower() == ".wav" else {})
-    try:
-        # "file:" keeps a colon in the name from being read as a protocol.
-        container = av.open(f"file:{path}", options=options)
-    except av.FFmpegError as error:
-        raise _unreadable(path, error.strerror if path.stat().st_size else "it is empty") from error
-    with container:
-        yield container
-
-
-def _unreadable(path: Path, cause: str | None) -> MediaError:
-    return MediaError(f"cannot read {path}: {cause}; check that it is a complete audio or video file")
-
-
-def is_picture(stream: Stream) -> bool:
-    """Whether this is moving picture. Cover art is not."""
-    return stream.type == "video" and not stream.disposition & Disposition.attached_pic
-
-
-def _start_s(stream: Stream) -> Fraction:
-    return (stream.start_time or 0) * (stream.time_base or Fraction(0))
-
-
-def origin_of(container: InputContainer, sound: Stream | None = None) -> Fraction:
-    """The timestamp of time 0: where the picture or this sound, by default the player's choice, first plays."""
-    sound = sound or max(container.streams.audio, key=_preference, default=None)
-    return min(_start_s(stream) for stream in container.streams if stream is sound or is_picture(stream))
 
 
 @dataclass
 class Sound:
-    """One audio track of a file. Time 0 is where the file starts to play, picture or sound."""
+    """One audio track of a file. Time 0 is where the file starts to play, video or audio."""
 
     path: Path
     stream_index: int
+    track: int  # counted from 1
     track_count: int
     sample_rate: int
     layout: av.AudioLayout
     codec: str
     sample_format: str  # FFmpeg's packed name: u8, s16, s32, flt or dbl
+    bits: int  # in each sample, where the codec says; else 0
     bit_rate: int
-    container: str
-    has_picture: bool
+    container: str  # the demuxer's first name
+    video_codecs: frozenset[str]
+    video_side_data: frozenset[str]
     origin_s: Fraction  # the timestamp of time 0
-    lead_samples: int  # of silence, where the sound starts after the picture
+    lead_samples: int  # of silence, where this track starts after time 0
     duration_s: float  # as the header says; 0 if it does not
-    notes: list[str] = field(default_factory=list)
+    is_length_stated: bool  # not estimated, nor that of another stream
+    salvage: bool
+    notes: dict[str, str] = field(default_factory=dict)  # on what decoding met, by kind
 
     @classmethod
-    def open(cls, path: PathLike, *, track: int | None = None) -> "Sound":
-        """Describe audio track number `track`, counted from 1. The default is the one a player would choose."""
+    def open(cls, path: PathLike, *, track: int | None = None, salvage: bool = False) -> "Sound":
+        """Describe audio track number `track`, counted from 1. The default is the one a player would choose.
+
+        With `salvage`, a file that is cut short or badly damaged is read too, and `notes` says so.
+        """
         path = Path(path)
         with open_input(path) as container:
             tracks = container.streams.audio
-            if not tracks:
-                raise MediaError(f"{path} has no sound; give a file with an audio track")
-            if track is not None and not 1 <= track <= len(tracks):
+            if track is not None and tracks and not 1 <= track <= len(tracks):
                 raise MediaError(f"{path} has no audio track {track}; choose from 1 to {len(tracks)}")
-            stream = tracks[track - 1] if track else max(tracks, key=_preference)
+            if (stream := tracks[track - 1] if track and tracks else default_audio(container)) is None:
+                raise MediaError(f"{path} has no sound; give a file with an audio track")
+            if not is_decodable(stream):
+                raise unreadable(path, f"its {codec_of(stream)} audio cannot be decoded")
             context = stream.codec_context
-            if context is None or not context.sample_rate or not context.layout.nb_channels:
-                raise _unreadable(path, "its sound cannot be decoded")
             if context.layout.nb_channels > MOST_CHANNELS:
                 raise MediaError(
                     f"{path} has {context.layout.nb_channels} channels; mix it down to {MOST_CHANNELS} or fewer"
                 )
-            origin_s = origin_of(container, stream)
-            lead_s = _start_s(stream) - origin_s
-            if lead_s > _LONGEST_GAP_S:
-                raise _unreadable(path, "its sound starts over an hour after its picture")
-            length_s = stream.duration * stream.time_base if stream.duration and stream.time_base else 0
+            origin_s = origin_of(container)
+            lead_s = max(start_of(stream) - origin_s, Fraction(0))
+            if lead_s > LONGEST_GAP_S:
+                raise unreadable(path, "its audio starts over an hour after its other streams")
+            length_s, is_stated = _length_s(container, stream, origin_s, lead_s)
+            rate = context.sample_rate
+            while rate > _HIGHEST_DSD_RATE and not codec_of(stream).startswith("pcm_"):
+                rate //= 2
             return cls(
                 path,
                 stream.index,
+                tracks.index(stream) + 1,
                 len(tracks),
-                context.sample_rate,
+                rate,
                 context.layout,
-                context.codec.canonical_name,
+                codec_of(stream),
                 context.format.packed.name if context.format else "flt",
+                context.bits_per_raw_sample,
                 context.bit_rate or 0,
-                container.format.name,
-                any(map(is_picture, container.streams)),
+                format_of(container),
+                frozenset(map(codec_of, filter(is_video, container.streams))),
+                side_data_of(container),
                 origin_s,
-                round(lead_s * context.sample_rate),
-                float(lead_s + length_s) if length_s else (container.duration or 0) / av.time_base,
+                round(lead_s * rate),
+                length_s,
+                is_stated,
+                salvage,
             )
+
+    def sibling(self, track: int, start_s: float) -> "Sound | None":
+        """Another track of the file, if it can be decoded and lasts until `start_s`."""
+        try:
+            other = Sound.open(self.path, track=track, salvage=self.salvage)
+            return other if next(other.blocks(start_s), None) is not None else None
+        except (MediaError, InputError):
+            return None
+
+    @property
+    def has_picture(self) -> bool:
+        return bool(self.video_codecs)
 
     @property
     def channels(self) -> int:
@@ -129,12 +139,14 @@ class Sound:
     @property
     def dtype(self) -> type[np.floating]:
         """The type that holds the samples exactly."""
-        return np.float64 if self.codec.startswith(("pcm_s32", "pcm_f64")) else np.float32
+        return (
+            np.float64 if self.sample_format == "dbl" or (self.sample_format, self.bits) == ("s32", 32) else np.float32
+        )
 
     def blocks(self, start_s: float = 0.0, end_s: float | None = None) -> Iterator[np.ndarray]:
         """Successive (channels, samples) blocks at full scale ±1."""
         start, stated = round(start_s * self.sample_rate), round(self.duration_s * self.sample_rate)
-        exact = stated > 0 and self.container.startswith(_EXACT_LENGTH_FORMATS)
+        exact = stated > 0 and self.container in _EXACT_LENGTH_FORMATS
         end = math.inf if end_s is None else round(end_s * self.sample_rate)
         position, frames = self._frames_from(start)
         for block in self._decode(frames, position):
@@ -146,14 +158,23 @@ class Sound:
             position += block.shape[1]
             if position >= end:
                 return
-        if exact and position < stated - self.sample_rate // 2:
-            raise _unreadable(self.path, f"it stops at {position / self.sample_rate:.1f} s of {self.duration_s:.1f} s")
+        self._check_end(position / self.sample_rate)
         if start and start >= position:
             raise InputError(f"the sound ends at {position / self.sample_rate:.2f} s; start before that")
 
+    def _check_end(self, end_s: float) -> None:
+        if self.container == "wav":  # FFmpeg reports the length that is there
+            stated_s = end_s / stated_share(self.path)
+        else:
+            stated_s = self.duration_s if self.is_length_stated and self.duration_s > end_s + _SLACK_S else 0
+        if stated_s > end_s + 0.005:
+            self.notes["end"] = f"it is cut short, and ends at {end_s:.2f} s of the {stated_s:.2f} s that it states"
+            if not end_s or (self.container in _EXACT_LENGTH_FORMATS and not self.salvage):
+                raise unreadable(self.path, self.notes["end"])
+
     def _frames_from(self, start: int) -> tuple[int, Iterator[_Timed]]:
         """Frames from a known sample at or before `start`. Only where timestamps count samples is any passed over."""
-        is_exact = self.container.startswith("mov") if self.has_picture else self.container in ("wav", "flac")
+        is_exact = self.container == "mov" if self.has_picture else self.container in ("wav", "flac")
         if is_exact and start > 2 * _RUN_UP_S * self.sample_rate and start < self.duration_s * self.sample_rate:
             frames = self._frames(start / self.sample_rate - _RUN_UP_S)
             for at, frame in itertools.islice(frames, 1):
@@ -162,17 +183,20 @@ class Sound:
         return 0, self._frames()
 
     def _decode(self, frames: Iterator[_Timed], position: int) -> Iterator[np.ndarray]:
-        queue = av.AudioFifo()
+        queue, overlap = av.AudioFifo(), 0
         for ahead in _with_lookahead(frames):
             frame, gap = ahead[0][1], _lasting_gap(ahead, position, _JITTER_S * self.sample_rate)
-            if gap > _LONGEST_GAP_S * self.sample_rate:
-                raise _unreadable(self.path, "its timestamps jump by over an hour")
+            if self.container == "avi":  # whose timestamps are worked out from a rate that is often wrong
+                gap = max(gap, 0)
+            if gap > LONGEST_GAP_S * self.sample_rate:
+                raise unreadable(self.path, "its timestamps jump by over an hour")
             if gap:
                 yield from self._drain(queue)
                 for done in range(0, gap, _BLOCK_SAMPLES):
                     yield np.zeros((self.channels, min(_BLOCK_SAMPLES, gap - done)), self.dtype)
                 yield self._to_array(frame)[:, max(-gap, 0) :]
                 position += max(frame.samples + gap, 0)
+                overlap += min(max(-gap, 0), frame.samples)
                 continue
             frame.pts = None
             queue.write(frame)
@@ -180,14 +204,29 @@ class Sound:
             if queue.samples >= _BLOCK_SAMPLES:
                 yield from self._drain(queue)
         yield from self._drain(queue)
+        if (overlap_s := overlap / self.sample_rate) > _SLACK_S:
+            self.notes["overlap"] = f"left out {overlap_s:.1f} s of audio whose timestamps overlap the rest"
 
     def _frames(self, seek_s: float = 0.0) -> Iterator[_Timed]:
-        """Each frame, with the sample where it belongs if a picture, a seek or lost packets make that matter."""
-        damaged, packets = 0, 0
+        """Frames of one format, each with the sample where it belongs if that matters."""
+        own = None
+        for (form, layout, rate), run in itertools.groupby(self._decoded(seek_s), _format_of_frame):
+            channels = av.AudioLayout(layout).nb_channels
+            own = own or (form, layout if channels == self.channels else self.layout.name, self.sample_rate)
+            if (channels, rate) != (self.channels, self.sample_rate):
+                self.notes[f"{layout} {rate}"] = (
+                    f"converted {layout} at {rate} Hz to {self.layout.name} at {self.sample_rate} Hz"
+                )
+            yield from _converted(run, None if (form, layout, rate) == own else av.AudioResampler(*own))
+
+    def _decoded(self, seek_s: float) -> Iterator[_Timed]:
+        """Timestamps count beside other streams, after a seek and after lost packets. Else frames just follow on."""
+        damaged, packets, last = 0, 0, None
+        is_timed = self.has_picture or self.track_count > 1 or seek_s
         with open_input(self.path) as container:
-            for other in container.streams:
-                other.discard = Discard.default if other.index == self.stream_index else Discard.all
             stream = container.streams[self.stream_index]
+            if (self.container, self.codec) == ("caf", "alac") and stream.codec_context:
+                stream.codec_context.flags2 |= Flags2.skip_manual  # else the last packet is trimmed twice
             samples_per_tick, origin = (
                 float((stream.time_base or 0) * self.sample_rate),
                 float(self.origin_s * self.sample_rate),
@@ -195,26 +234,29 @@ class Sound:
             try:
                 if seek_s:
                     container.seek(int((seek_s * self.sample_rate + origin) / samples_per_tick), stream=stream)
-                for packet in container.demux(stream):
-                    packets += 1
+                for packet in demux(container, [stream]):
+                    packets, last = packets + bool(packet.size), packet
                     try:
-                        frames = packet.decode()
+                        # An empty packet would end the decoding. The last one, which has no time, is meant to.
+                        frames = packet.decode() if packet.size or packet.dts is None else []
                     except av.FFmpegError:
-                        damaged += 1
+                        damaged += bool(packet.size)
                         continue
                     for frame in frames:
                         assert isinstance(frame, av.AudioFrame)
-                        timed = (self.has_picture or damaged or seek_s) and frame.pts is not None
-                        at = round((frame.pts or 0) * samples_per_tick - origin) if timed else None
-                        if frame.sample_rate != self.sample_rate or frame.layout.nb_channels != self.channels:
-                            raise _unreadable(self.path, "its sample rate or channel count changes part-way")
-                        yield at, frame
+                        timed = (is_timed or damaged) and frame.pts is not None
+                        yield round((frame.pts or 0) * samples_per_tick - origin) if timed else None, frame
             except av.FFmpegError as error:
-                raise _unreadable(self.path, error.strerror) from error
-        if damaged > _MOST_DAMAGE * packets:
-            raise _unreadable(self.path, f"{damaged} of its {packets} sound packets are damaged")
+                end_s = decode_time_s(last) - float(self.origin_s) if last else 0
+                is_whole = 0 < self.duration_s < end_s + _SLACK_S  # what follows the audio does not matter
+                if not last or isinstance(error, OSError) or not (is_whole or self.salvage):
+                    raise unreadable(self.path, error.strerror) from error
+                if not is_whole:
+                    self.notes["end"] = f"it is damaged, and cannot be read past {end_s:.2f} s"
+        if damaged > (_MOST_SALVAGED_DAMAGE if self.salvage else _MOST_DAMAGE) * packets:
+            raise unreadable(self.path, f"{damaged} of its {packets} audio packets are damaged")
         if damaged:
-            self.notes[:] = [f"{damaged} damaged sound packet(s) became silence"]
+            self.notes["damage"] = f"{damaged} of its {packets} audio packets are damaged, and became silence"
 
     def _drain(self, queue: av.AudioFifo) -> Iterator[np.ndarray]:
         if frame := queue.read():
@@ -228,6 +270,37 @@ class Sound:
         if raw.dtype.kind != "f":
             samples *= 2.0 ** (1 - 8 * raw.itemsize)
         return samples
+
+
+def _length_s(
+    container: InputContainer, stream: av.AudioStream, origin_s: Fraction, lead_s: Fraction
+) -> tuple[float, bool]:
+    """Where the stream ends, and whether a header says so."""
+    if end_s := clock_of(container).end_s:
+        return end_s - float(origin_s), False
+    is_stated = container.duration_estimation_method == "stream" and format_of(container) not in ("asf", "ogg")
+    if stream.duration and stream.time_base:
+        return float(lead_s + stream.duration * stream.time_base), is_stated
+    return (container.duration or 0) / av.time_base, is_stated and len(container.streams) == 1
+
+
+def _format_of_frame(timed: _Timed) -> tuple[str, str, int]:
+    return timed[1].format.name, timed[1].layout.name, timed[1].sample_rate
+
+
+def _converted(run: Iterator[_Timed], converter: av.AudioResampler | None) -> Iterator[_Timed]:
+    if converter is None:
+        yield from run
+        return
+    for at, frame in run:
+        frame.pts, time_base = None, frame.time_base
+        yield from ((at, _with_base(converted, time_base)) for converted in converter.resample(frame))
+    yield from ((None, _with_base(converted, time_base)) for converted in converter.resample(None))
+
+
+def _with_base(frame: av.AudioFrame, time_base: av.AVRational) -> av.AudioFrame:
+    frame.time_base = time_base  # a queue takes frames of only one
+    return frame
 
 
 def _with_lookahead(frames: Iterator[_Timed]) -> Iterator[deque[_Timed]]:
@@ -248,10 +321,6 @@ def _lasting_gap(ahead: deque[_Timed], position: int, tolerance: float) -> int:
         gaps.append(at - position)
         position += frame.samples
     return gaps[0] if max(gaps) - min(gaps) < tolerance else min(gaps, key=abs)
-
-
-def _preference(stream: Stream) -> tuple[bool, bool]:
-    return stream.codec_context is not None, bool(stream.disposition & Disposition.default)
 
 
 def read(path: PathLike, *, track: int | None = None, end_s: float | None = None) -> tuple[np.ndarray, int]:

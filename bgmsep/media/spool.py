@@ -1,4 +1,4 @@
-"""Hold a result on its way to being coded, since its peak and whether it changed decide how to."""
+"""Hold a result on its way to being encoded, since its peak and whether it changed decide how to."""
 
 import itertools
 import os
@@ -57,16 +57,11 @@ class Spool:
             self._news.wait_for(lambda: self._is_complete)
         return 1 / max(1.0, -self._lowest, self._highest / (1 - 2.0 ** (1 - bits)))
 
-    def blocks(self, *, skip: int = 0, gain: float = 1.0) -> Iterator[np.ndarray]:
-        """The samples again, after the first `skip`; a negative `skip` puts silence in front."""
-        if skip < 0:
-            yield np.zeros((self._channels, -skip), self._dtype)
-            skip = 0
+    def blocks(self, *, gain: float = 1.0) -> Iterator[np.ndarray]:
         for number in itertools.count():
             if (block := self._piece(number)) is None:
                 return
-            yield block[:, skip:] * gain
-            skip = max(skip - block.shape[1], 0)
+            yield block * gain
 
     def _piece(self, number: int) -> np.ndarray | None:
         with self._news:

@@ -1,11 +1,11 @@
-"""Write a file like its source: the sound replaced, everything else copied untouched."""
+"""Write a file like its source: the audio replaced, everything else carried over or named."""
 
 import heapq
-import io
 import math
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 
@@ -16,23 +16,23 @@ from av.stream import Disposition, Stream
 
 from bgmsep.errors import MediaError
 from bgmsep.files import atomic
-from bgmsep.media.codecs import Target, choose_encoding
-from bgmsep.media.encoding import encode, move
-from bgmsep.media.reading import Sound, is_picture, open_input
+from bgmsep.findings import Span
+from bgmsep.media import chunks, tags
+from bgmsep.media.codecs import choose_encoding
+from bgmsep.media.containers import Target
+from bgmsep.media.demuxing import codec_of, decode_time_s, demux, is_cover, is_video, open_input, shift
+from bgmsep.media.encoding import encode
+from bgmsep.media.reading import Sound
 from bgmsep.media.spool import Spool
+from bgmsep.media.video import encode_video, upright_frames
 
-_MP4_OPTIONS = {"movflags": "+faststart", "movie_timescale": "48000"}  # the usual 1000 rounds a late start
-_MUXER_OPTIONS = {"wav": {"rf64": "auto"}, "mp4": _MP4_OPTIONS, "mov": _MP4_OPTIONS}
-_STALE_TAGS = (
-    "BPS",
-    "DURATION",
-    "NUMBER_OF_",
-    "_STATISTICS",
-    "ENCODER",
-    "MAJOR_BRAND",
-    "MINOR_VERSION",
-    "COMPATIBLE_BRANDS",
-)
+_MUTAGEN_CONTAINERS = ("mp3", "aac", "ac3", "eac3", "tta", "wv", "flac", "ogg", "asf")
+_COVER_TYPES = {"mjpeg": "image/jpeg", "png": "image/png"}
+_H264 = ("libx264", {"preset": "veryfast", "crf": "18", "bf": "0"})
+_VP8 = ("libvpx", {"deadline": "realtime", "cpu-used": "8", "crf": "8", "b": "20M"})
+_VIDEO_ENCODERS = {"webm": _VP8, "ogg": _VP8}
+_REORDERED = 16  # the furthest that a frame is stored from its place
+_PRIMING_PACKETS = 3  # an edit list hides this many in any MP4's audio
 
 
 def write(path: Path, audio: np.ndarray, sample_rate: int) -> None:
@@ -43,146 +43,269 @@ def write(path: Path, audio: np.ndarray, sample_rate: int) -> None:
         soundfile.write(draft, audio.T, sample_rate, "FLOAT", format="WAV")
 
 
+def keeps_every_stream(sound: Sound, target: Target) -> bool:
+    """Whether such an output stands for the whole file, not for one audio track of it."""
+    if sound.has_picture:
+        return target.holds_video
+    return target.demuxer == sound.container or target.holds_video or target.muxer == "matroska"
+
+
 def write_like(
-    sound: Sound,
-    samples: Spool,
+    tracks: Sequence[tuple[Sound, Spool]],
     draft: Path,
+    target: Target,
     *,
     name: Path,
-    part: tuple[float, float] | None = None,
+    part: Span | None = None,
+    shared: bool = False,
+    alone: bool = False,
+    others: bool = True,
 ) -> list[str]:
-    """Write `samples` to `draft` in the format of `name`, with the rest of the source. Returns notes for the user.
+    """Write the tracks' samples to `draft`, with the rest of their source. Returns notes for the user.
 
     Where the samples are unchanged, the source's own packets are copied.
-    `part` is the stretch of the source, in seconds, that the samples cover.
+
+    Args:
+        name: What the draft will be called.
+        part: The stretch of the source, in seconds, that the samples cover.
+        shared: The file is made to be passed on, so it gets no position and nothing hidden. So is a part, and
+            the audio of a video alone.
+        alone: Write no other stream.
+        others: Carry over the source's other audio tracks.
     """
-    target = Target.named(name)
-    keeps_picture = sound.has_picture and target.holds_picture
-    copies_sound = part is None and not samples.is_changed()
-    if copies_sound and name.suffix.lower() == sound.path.suffix.lower() and target.is_format_of(sound):
+    sound = tracks[0][0]
+    whole = keeps_every_stream(sound, target) and not alone
+    shared = shared or part is not None or (sound.has_picture and not whole)
+    is_same_name = name.suffix.lower() == sound.path.suffix.lower() and target.demuxer == sound.container
+    is_complete = others or len(tracks) == sound.track_count
+    if is_same_name and is_complete and not shared and not any(spool.is_changed() for _, spool in tracks):
         shutil.copyfile(sound.path, draft)
         return []
-    encoding, notes = choose_encoding(sound, target), []
-    copies_sound &= encoding.codec == sound.codec and (keeps_picture or not sound.lead_samples)
-    gain = 1.0 if copies_sound else samples.gain_to_fit(encoding.bits)
-    if gain < 1:
-        notes.append(f"lowered by {-20 * math.log10(gain):.2f} dB so that its peaks fit in {encoding.bits} bits")
-    if encoding.sample_rate != sound.sample_rate:
-        notes.append(f"resampled to {encoding.sample_rate} Hz, as {encoding.codec} needs")
-    start_s, end_s = (Fraction(seconds) for seconds in part) if part else (Fraction(0), math.inf)
-    # Beside a picture, a late start stays a late start; alone, the sound keeps its leading silence.
-    lead = max(sound.lead_samples - round(start_s * sound.sample_rate), 0) * keeps_picture
-    skip = lead + round(encoding.priming * sound.sample_rate / encoding.sample_rate)
     try:
-        with ExitStack() as stack:
-            source = stack.enter_context(open_input(sound.path))
-            output = stack.enter_context(_open_output(f"file:{draft}", target))
-            copies: dict[int, Stream] = {}
-            coded: Iterable[av.Packet] = ()
-            for stream in source.streams:
-                if part and stream.type == "subtitle":
-                    continue  # a cue cannot be cut in two
-                if stream.index == sound.stream_index and not copies_sound:
-                    blocks = samples.blocks(skip=skip, gain=gain)
-                    added, coded = encode(
-                        output, blocks, sound, encoding, Fraction(max(skip, 0), sound.sample_rate), stack
-                    )
-                elif stream.index == sound.stream_index or _is_carried(stream, source, sound, target, name, notes):
-                    added = copies[stream.index] = _add_copy(output, stream, target.is_format_of(sound))
-                else:
-                    continue
-                added.metadata.update(_tags(stream.metadata))
-                added.disposition = stream.disposition
-            output.metadata.update(_tags(source.metadata))
-            if part is None:
-                output.set_chapters(source.chapters())
-            output.start_encoding()
-            copied = _copy_packets(source, copies, sound.origin_s + start_s, sound.origin_s + end_s, seek=bool(start_s))
-            for packet in heapq.merge(copied, coded, key=_decode_time_s):
-                output.mux(packet)
+        return _Remux(tracks, target, name, part, shared, whole, others).write(draft)
     except av.FFmpegError as error:
         if isinstance(error, OSError):
             raise
-        raise MediaError(
-            f"cannot write {name} with {sound.channels}-channel {encoding.codec}: {error.strerror}; use .wav or .mkv"
-        ) from error
-    return notes
+        remedy = ".mkv" if sound.has_picture and target.muxer != "matroska" else ".wav"
+        raise MediaError(f"cannot write {name} as {target.muxer}: {error.strerror}; use {remedy}") from error
 
 
-def _open_output(file: str | io.BytesIO, target: Target) -> OutputContainer:
-    options = {"fflags": "+bitexact", **_MUXER_OPTIONS.get(target.muxer, {})}
-    if target.muxer == "mp4" and not target.holds_picture:
-        options["brand"] = "M4A "
-    if isinstance(file, io.BytesIO):
-        options.pop("movflags", None)
-    return av.open(file, "w", format=target.muxer, container_options=options)
+@dataclass
+class _Remux:
+    """One output on its way."""
 
+    tracks: Sequence[tuple[Sound, Spool]]
+    target: Target
+    name: Path
+    part: Span | None
+    shared: bool
+    whole: bool
+    others: bool
+    notes: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    copies: dict[int, Stream] = field(default_factory=dict)  # by the source stream's index
+    encoded: list[Iterable[av.Packet]] = field(default_factory=list)
+    stack: ExitStack = field(default_factory=ExitStack)
 
-def _is_carried(
-    stream: Stream, source: InputContainer, sound: Sound, target: Target, name: Path, notes: list[str]
-) -> bool:
-    """Whether another stream goes into the output. Says so when one that should cannot."""
-    if stream.type == "data" and ("timecode" in stream.metadata or (source.chapters() and stream.name == "bin_data")):
-        return False  # MP4's timecode and chapter tracks, which the muxer writes anew
-    whole_file = sound.has_picture and target.holds_picture
-    if not whole_file and (sound.has_picture or not target.is_format_of(sound)):
-        # The sound alone was asked for; only its artwork comes along.
-        return bool(stream.disposition & Disposition.attached_pic) and target.muxer in ("mp3", "flac", "mp4")
-    if _accepts(target, stream, sound):
+    def __post_init__(self) -> None:
+        self.sound = self.tracks[0][0]
+        self.is_same_kind = self.target.demuxer == self.sound.container
+        self.source_chunks = chunks.read_metadata(self.sound.path, self.sound.container)
+        is_copy = self.is_same_kind and not self.shared
+        self.chunks = self.source_chunks if is_copy else None
+        self.uses_mutagen = is_copy and self.sound.container in _MUTAGEN_CONTAINERS
+        is_other_audio = not self.is_same_kind and not self.target.holds_video
+        self.filter = tags.shareable if self.shared else tags.without_position if is_other_audio else tags.current
+
+    def write(self, draft: Path) -> list[str]:
+        with open_input(self.sound.path) as source:
+            with self.stack:
+                output = self.stack.enter_context(self.target.open(draft))
+                carried = [stream for stream in source.streams if self._carry(stream, source, output)]
+                self._add_tags(source, output)
+                output.start_encoding()
+                for packet in heapq.merge(self._copied(source), *self.encoded, key=decode_time_s):
+                    output.mux(packet)
+            self._add_native_tags(draft)
+            self._hide_trimmed_ends(carried, draft)
+            has_records = any(is_video(source.streams[index]) for index in self.copies)
+            self.left_out += tags.missing(source, carried, draft, self.target.demuxer, has_records=has_records)
+        return self.notes + [f"left out {', '.join(self.left_out)}"] * bool(self.left_out)
+
+    def _carry(self, stream: Stream, source: InputContainer, output: OutputContainer) -> bool:
+        if is_cover(stream):
+            return self._add_cover(stream, output)  # `tags.missing` names it
+        is_own = any(sound.stream_index == stream.index for sound, _ in self.tracks)
+        if self.uses_mutagen and stream.type == "attachment":
+            return False  # a binary APE tag
+        if not (self.whole or stream.type == "audio") or _is_written_anew(stream, source):
+            return False
+        if stream.type == "audio":
+            added = self._add_audio(stream, source, output) if is_own or (self.whole and self.others) else None
+        elif stream.type == "video":
+            added = self._add_video(stream, output)
+        else:
+            # FFmpeg cannot describe an unknown data track, such as an iPhone's "mebx", and would write a broken one.
+            is_known = stream.type != "data" or stream.name
+            added = self._add_copy(stream, output) if is_known and not self.shared else None
+        if added is None:
+            self.left_out.append(f"stream {stream.index} ({stream.type}, {codec_of(stream)})")
+            return False
+        added.metadata.update(self.filter(stream.metadata))
+        added.disposition = stream.disposition
         return True
-    kind = stream.codec_context.codec.canonical_name if stream.codec_context else "unknown"
-    if is_picture(stream):
-        raise MediaError(f"{name} cannot hold {kind} video; keep the ending {sound.path.suffix}, or use .mkv")
-    notes.append(f"left out stream {stream.index} ({stream.type}, {kind}), which cannot be copied into {name.suffix}")
-    return False
 
+    def _add_copy(self, stream: Stream, output: OutputContainer) -> Stream | None:
+        if self.target.accepts(stream):
+            self.copies[stream.index] = self.target.add_copy(output, stream)
+        return self.copies.get(stream.index)
 
-def _accepts(target: Target, stream: Stream, sound: Sound) -> bool:
-    """Muxers only say what they refuse when they write their header, so write one."""
-    if stream.disposition & Disposition.attached_pic:
-        return target.muxer in ("mp3", "flac", "mp4", "matroska", "aiff")
-    try:
-        with _open_output(io.BytesIO(), target) as trial:
-            _add_copy(trial, stream, target.is_format_of(sound))
-            trial.start_encoding()
-    except (ValueError, av.FFmpegError):
+    def _add_cover(self, stream: Stream, output: OutputContainer) -> bool:
+        if stream.disposition & Disposition.timed_thumbnails:
+            self.left_out.append(f"stream {stream.index} (chapter images)")
+        elif self.chunks or self.uses_mutagen or self.shared or not self.target.holds_covers:
+            pass  # it travels with the tags, or not at all: a photograph has a position of its own
+        elif self.target.muxer == "matroska":  # whose muxer would make a video track of it
+            kind = stream.metadata.get("mimetype") or _COVER_TYPES.get(codec_of(stream), f"image/{codec_of(stream)}")
+            with open_input(self.sound.path) as source:
+                image = bytes(next(source.demux(source.streams[stream.index])))
+            output.add_attachment(stream.metadata.get("filename", f"cover.{kind.partition('/')[2]}"), kind, image)
+        elif isinstance(stream, av.VideoStream) and codec_of(stream) in _COVER_TYPES and stream.codec_context.width:
+            copy = self.copies[stream.index] = self.target.add_copy(output, stream)
+            copy.metadata.update(stream.metadata)
+            copy.disposition = stream.disposition
         return False
-    return True
+
+    def _add_video(self, stream: Stream, output: OutputContainer) -> Stream:
+        assert isinstance(stream, av.VideoStream)
+        if not self.part and not self._would_show_hidden(stream):
+            if copy := self._add_copy(stream, output):
+                return copy
+            remedy = "--format wav for the audio alone" if self.target.muxer == "matroska" else "--format mkv"
+            raise MediaError(f"{self.name} cannot hold {codec_of(stream)} video; use {remedy}")
+        if not self.part:
+            self.notes.append("encoded the video anew, to remove the frames that the source hides")
+        frames = upright_frames(self.sound.path, self.part or (0, math.inf), index=stream.index)
+        encoder, options = _VIDEO_ENCODERS.get(self.target.muxer, _H264)
+        frame_rate = Fraction(1) * (stream.average_rate or 30)
+        added, packets = encode_video(
+            output, self.stack.enter_context(closing(frames)), encoder, options, frame_rate=frame_rate
+        )
+        self.encoded.append(_rising(packets))
+        return added
+
+    def _would_show_hidden(self, stream: Stream) -> bool:
+        """Whether a copy would show, or pass on, what an MP4's edit list hides. An MP4 copy can hide the two ends."""
+        if self.sound.container != "mov":
+            return False
+        hidden = [entry.timestamp for entry in stream.index_entries if entry.is_discard]
+        if len(hidden) <= _PRIMING_PACKETS * (stream.type == "audio"):
+            return False
+        if self.shared or not self.is_same_kind:
+            return True
+        shown = [entry.timestamp for entry in stream.index_entries if not entry.is_discard]
+        margin = 0.5 / stream.time_base  # frames are stored out of order
+        return any(shown[0] + margin < time < shown[-1] - margin for time in hidden if shown)
+
+    def _add_audio(self, stream: Stream, source: InputContainer, output: OutputContainer) -> Stream | None:
+        start_s, end_s = self.part or (0, None)
+        can_copy = not self.part and not self._would_show_hidden(stream)
+        sound, spool = next((track for track in self.tracks if track[0].stream_index == stream.index), (None, None))
+        if sound is None:
+            if can_copy and (copy := self._add_copy(stream, output)):
+                return copy
+            if (sound := self.sound.sibling(source.streams.audio.index(stream) + 1, start_s)) is None:
+                return None
+        encoding = choose_encoding(sound, self.target, self.name)
+        is_timed = self.whole and (sound.has_picture or sound.track_count > 1)
+        can_copy &= encoding.codec == sound.codec and (is_timed or not sound.lead_samples)
+        if can_copy and spool and not spool.is_changed() and (copy := self._add_copy(stream, output)):
+            return copy
+        gain = spool.gain_to_fit(encoding.bits) if spool else 1.0
+        if gain < 1:
+            self.notes.append(
+                f"lowered by {-20 * math.log10(gain):.2f} dB so that its peaks fit in {encoding.bits} bits"
+            )
+        if encoding.codec != sound.codec and (self.whole or self.is_same_kind):
+            self.notes.append(f"encoded as {encoding.codec}, since {sound.codec} cannot be written there")
+        if encoding.bits and sound.codec.startswith("pcm_") and encoding.bits < sound.bits:
+            self.notes.append(f"reduced from {sound.bits} to {encoding.bits} bits")
+        if encoding.sample_rate != sound.sample_rate:
+            self.notes.append(f"resampled to {encoding.sample_rate} Hz, as {encoding.codec} needs")
+        # Beside other streams, a late start stays a late start; alone, the audio keeps its leading silence.
+        lead = max(sound.lead_samples - round(start_s * sound.sample_rate), 0) * is_timed
+        priming = round(encoding.priming * sound.sample_rate / encoding.sample_rate)
+        skip = max(lead, priming) if lead else priming
+        blocks = _skipping(spool.blocks(gain=gain) if spool else sound.blocks(start_s, end_s), skip)
+        added, packets = encode(output, blocks, sound, encoding, Fraction(max(skip, 0), sound.sample_rate), self.stack)
+        self.encoded.append(packets)
+        return added
+
+    def _add_tags(self, source: InputContainer, output: OutputContainer) -> None:
+        own = source.streams[self.sound.stream_index].metadata if self.sound.container == "ogg" else {}
+        kept = self.filter(source.metadata | own)
+        if self.chunks:
+            in_headers = ("creation_time", "timecode") if self.sound.container == "mov" else ()
+            kept = {key: value for key, value in kept.items() if key in in_headers} | self.chunks.placeholder
+        output.metadata.update(kept)
+        if not self.part:
+            output.set_chapters([chapter for chapter in source.chapters() if 0 <= chapter["start"] <= chapter["end"]])
+
+    def _add_native_tags(self, draft: Path) -> None:
+        names: Sequence[str] = ()
+        if self.chunks:
+            chunks.write_metadata(draft, self.sound.container, self.chunks)
+            names = self.chunks.left_out
+        elif self.source_chunks:  # FFmpeg has read the plain tags
+            names = [name for name in self.source_chunks.names if name.upper() not in ("LIST", "ID3")]
+        elif self.uses_mutagen or self.sound.container == "mp3":
+            from bgmsep.media import native_tags
+
+            if self.uses_mutagen:
+                native_tags.copy_tags(self.sound.path, draft, self.sound.container)
+            else:
+                names = native_tags.frames_unknown_to_ffmpeg(self.sound.path)
+        self.left_out += [f"the metadata {', '.join(names)}"] * bool(names)
+
+    def _hide_trimmed_ends(self, carried: list[Stream], draft: Path) -> None:
+        for track, stream in enumerate(carried if self.target.demuxer == "mov" else ()):
+            is_copy = stream.index in self.copies and is_video(stream)
+            if is_copy and any(entry.is_discard for entry in stream.index_entries[-_REORDERED:]):
+                chunks.limit_edit(draft, track, float((stream.duration or 0) * stream.time_base))
+
+    def _copied(self, source: InputContainer) -> Iterator[av.Packet]:
+        streams = [stream for stream in source.streams if stream.index in self.copies and stream.type != "attachment"]
+
+        def moved() -> Iterator[av.Packet]:
+            with suppress(av.InvalidDataError):  # the audio ends there too, and says so if that is early
+                for packet in demux(source, streams):
+                    if packet.size:
+                        shift(packet, -self.sound.origin_s).stream = self.copies[packet.stream_index]
+                        yield packet
+
+        return _rising(moved()) if streams else iter(())
 
 
-def _add_copy(output: OutputContainer, stream: Stream, same_format: bool) -> Stream:
-    copy = output.add_stream_from_template(stream, opaque=True)
-    if isinstance(stream, av.VideoStream) and isinstance(copy, av.VideoStream) and is_picture(stream):
-        # The template leaves out what only the container knew.
-        if stream.average_rate:
-            copy.codec_context.framerate = stream.average_rate
-        if stream.sample_aspect_ratio:
-            copy.codec_context.sample_aspect_ratio = stream.sample_aspect_ratio
-        if same_format and stream.codec_context.name in ("hevc", "prores") and stream.codec_context.codec_tag.isalnum():
-            copy.codec_context.codec_tag = stream.codec_context.codec_tag  # Apple's players need "hvc1"
-    return copy
+def _is_written_anew(stream: Stream, source: InputContainer) -> bool:
+    """MP4's timecode and chapter tracks, which the muxer makes from the tags and chapters."""
+    is_chapters = stream.name == "bin_data" and source.chapters()
+    return stream.type == "data" and bool(is_chapters or ("timecode" in stream.metadata and not stream.name))
 
 
-def _copy_packets(
-    source: InputContainer, copies: dict[int, Stream], start_s: Fraction, end_s: Fraction | float, *, seek: bool
-) -> Iterator[av.Packet]:
-    """Packets from the key frame before `start_s`, which becomes time 0, to `end_s`."""
-    streams = [stream for stream in source.streams if stream.index in copies and stream.type != "attachment"]
-    if not streams:
-        return
-    if seek:
-        source.seek(int(start_s * av.time_base))
-    for packet in source.demux(*streams):
-        if packet.size and _decode_time_s(packet) < end_s:
-            yield move(packet, copies[packet.stream_index], -start_s)
-        elif packet.size and is_picture(source.streams[packet.stream_index]):
-            return
+def _rising(packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
+    """Muxers refuse a decoding time that repeats, which players put up with. Move it on by one tick."""
+    latest: dict[int, int] = {}
+    for packet in packets:
+        if packet.dts is not None and packet.stream and packet.stream.time_base:
+            packet.rescale_ts(packet.stream.time_base)
+            packet.dts = latest[packet.stream_index] = max(packet.dts, latest.get(packet.stream_index, -(2**62)) + 1)
+            if packet.pts is not None and packet.pts < packet.dts:
+                packet.pts = packet.dts
+        yield packet
 
 
-def _decode_time_s(packet: av.Packet) -> float:
-    ticks, base = packet.pts if packet.dts is None else packet.dts, packet.time_base
-    return -math.inf if ticks is None or not base else ticks * base.numerator / base.denominator
-
-
-def _tags(metadata: dict[str, str]) -> dict[str, str]:
-    return {key: value for key, value in metadata.items() if not key.upper().startswith(_STALE_TAGS)}
+def _skipping(blocks: Iterable[np.ndarray], samples: int) -> Iterator[np.ndarray]:
+    """The blocks after their first `samples`; a negative count puts silence in front."""
+    for block in blocks:
+        yield np.pad(block, ((0, 0), (-samples, 0))) if samples < 0 else block[:, samples:]
+        samples = max(samples - block.shape[1], 0)

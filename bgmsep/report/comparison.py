@@ -1,5 +1,6 @@
 """Read a source and its cleaned file side by side."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,17 +12,35 @@ from bgmsep.media.reading import even_blocks
 from bgmsep.separation.cleaning import Job
 
 RATE = 44100
+_ROUNDED_CONTAINERS = ("asf", "flv", "matroska")  # their timestamps count milliseconds
+_MOST_LAG_S = 0.002
 
 
 def side_by_side(job: Job, cleaned: Path, block_samples: int, skip_s: float = 0.0) -> Iterator[np.ndarray]:
     """Blocks (2, channels, samples) of the sound before and after, at RATE, from `skip_s` into the cleaned part."""
-    before, after = Sound.open(job.source, track=job.track), Sound.open(cleaned)
+    before, after = Sound.open(job.source, track=job.track, salvage=True), Sound.open(cleaned, salvage=True)
     if job.track and after.has_picture == before.has_picture and after.track_count == before.track_count:
-        after = Sound.open(cleaned, track=job.track)
-    streams = (
-        even_blocks(resample(sound.blocks(start_s + skip_s, end_s), sound, RATE), block_samples)
-        for sound, start_s, end_s in ((before, job.start_s, job.end_s), (after, 0.0, None))
-    )
+        after = Sound.open(cleaned, track=job.track, salvage=True)
+    old = resample(before.blocks(job.start_s + skip_s, job.end_s), before, after.sample_rate)
+    new = after.blocks(skip_s)
+    if after.container in _ROUNDED_CONTAINERS:
+        old, new = _aligned(old, new, after.sample_rate)
+    streams = (even_blocks(resample(blocks, after, RATE), block_samples) for blocks in (old, new))
     for pair in zip(*streams, strict=False):
         samples = min(block.shape[1] for block in pair)
         yield np.stack([block[:, :samples] for block in pair])
+
+
+def _aligned(
+    old: Iterator[np.ndarray], new: Iterator[np.ndarray], rate: int
+) -> tuple[Iterator[np.ndarray], Iterator[np.ndarray]]:
+    """Undo a timestamp's rounding. Nobody hears it, but it would leave the speech in the two's difference."""
+    old, new = even_blocks(old, 5 * rate), even_blocks(new, 5 * rate)
+    first, second, most = next(old, None), next(new, None), round(_MOST_LAG_S * rate)
+    if first is None or second is None:
+        return iter(()), iter(())
+    lag, samples = 0, min(first.shape[1], second.shape[1])
+    if samples > 2 * most and (inner := first[0, most : samples - most]).any() and second[0].any():
+        lag = int(np.correlate(second[0, :samples], inner).argmax()) - most
+    second = np.pad(second, ((0, 0), (max(-lag, 0), 0)))[:, max(lag, 0) :]
+    return itertools.chain([first], old), itertools.chain([second], new)

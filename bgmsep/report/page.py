@@ -13,6 +13,7 @@ import soundfile
 from bgmsep.errors import BgmsepError
 from bgmsep.files import atomic
 from bgmsep.findings import Findings
+from bgmsep.media.folders import without_folders
 from bgmsep.parallel import map_on_cores
 from bgmsep.report.comparison import RATE, side_by_side
 from bgmsep.report.figure import draw
@@ -37,10 +38,21 @@ def write_report(path: Path, lines: Sequence[Line], cores: int = 1) -> None:
     chosen = [(number, lines[number]) for number in _choose(lines)]
     cards = run_each(_card, chosen, jobs=min(cores, len(chosen) // _CARDS_A_PROCESS))
     # A card fails where the user has moved or edited its files.
-    shown = dict(sorted((n, {"error": str(card)} if isinstance(card, BgmsepError) else card) for (n, _), card in cards))
+    shown = {
+        number: {"error": _without_paths(str(card), line)} if isinstance(card, BgmsepError) else card
+        for (number, line), card in sorted(cards, key=lambda pair: pair[0][0])
+    }
+    lines = [line._replace(error=line.error and _without_paths(line.error, line)) for line in lines]
     page = environment.get_template("page.html").generate(lines=lines, shown=shown)
-    with atomic(path) as draft, draft.open("w", encoding="utf-8", errors="replace") as file:
+    with (
+        atomic(path, like=[line.job.source for line in lines]) as draft,
+        draft.open("w", encoding="utf-8", errors="replace") as file,
+    ):
         file.writelines(page)
+
+
+def _without_paths(message: str, line: Line) -> str:
+    return without_folders(message, [line.job.source.parent, line.job.output.parent])
 
 
 def _choose(lines: Sequence[Line]) -> list[int]:

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bgmsep.errors import InputError, MediaError
-from bgmsep.files import PathLike, check_outputs, draft_beside, writing
+from bgmsep.files import PathLike, Snapshot, check_outputs, draft_beside, writing
 from bgmsep.findings import Findings, Span
 from bgmsep.media import Sound, write_like
-from bgmsep.media.codecs import Target
+from bgmsep.media.codecs import choose_encoding
+from bgmsep.media.containers import Target, target_for
 from bgmsep.media.spool import Spool
+from bgmsep.media.writing import keeps_every_stream
 from bgmsep.separation.pipeline import Reference, Separator, songs_of
 from bgmsep.separation.recording import Recording
 
@@ -37,6 +39,7 @@ class Job:
     track: int | None = None
     start_s: float = 0.0
     end_s: float | None = None
+    converts: bool = False  # a format was asked for, so the output is of that kind whatever the source really is
 
     def __post_init__(self) -> None:
         if not 0 <= self.start_s < (np.inf if self.end_s is None else self.end_s):
@@ -82,10 +85,11 @@ def clean_file(
     """Remove the music from an audio or video file. Takes the options of `separate`, and these:
 
     Args:
-        output: Its ending chooses the format. The default is `name.clean.ext` beside the source.
-        format: An ending for the default output, such as "wav" for a video's sound alone.
+        output: Its extension chooses the format. The default is `name.clean.ext` beside the source.
+        format: An extension for the default output, such as "wav" for a video's sound alone.
         save_music: Also write what was removed, as `name.music.ext`.
-        track: The audio track to clean, from 1. The default is the one a player would choose.
+        track: The audio track to clean, from 1. The default is every one, or for one track's worth of output,
+            the one a player would choose.
         start_s: With `end_s`, write only this part, by default as `name.preview.ext`.
         overwrite: Replace existing outputs. An input is never replaced.
     """
@@ -108,21 +112,21 @@ def name_outputs(job: Job, output: Path | None, format: str | None, save_music: 
         output /= job.source.stem + suffix
     elif format and output.suffix.lower() != suffix:
         raise InputError(f"the output {output} does not end in {suffix}; give just one of the name and the format")
-    return replace(job, output=output, music_output=music_name(output) if save_music else None)
+    return replace(job, output=output, music_output=music_name(output) if save_music else None, converts=bool(format))
 
 
 def output_suffix(source: Path, format: str | None) -> str:
-    """The format asked for; else the source's own ending, if that can be written."""
+    """The format asked for; else the source's own extension, if that can be written."""
     if format:
         return "." + format.lower().lstrip(".")
     try:
         Target.named(source)
     except MediaError:
-        return ".mkv" if _has_picture(source) else ".wav"
+        return ".mkv" if _has_video(source) else ".wav"
     return source.suffix
 
 
-def _has_picture(source: Path) -> bool:
+def _has_video(source: Path) -> bool:
     try:
         return Sound.open(source).has_picture
     except MediaError:
@@ -130,7 +134,7 @@ def _has_picture(source: Path) -> bool:
 
 
 def music_name(output: Path) -> Path:
-    suffix = ".wav" if Target.named(output).holds_picture else output.suffix
+    suffix = ".wav" if Target.named(output).holds_video else output.suffix
     return output.with_name(f"{output.stem.removesuffix('.clean')}.music{suffix}")
 
 
@@ -154,33 +158,65 @@ def clean(
 def write_drafts(job: Job, separator: Separator, progress: Progress | None = None) -> tuple[Cleaned, dict[Path, Path]]:
     """Do all the work under hidden names. Gives each output's draft, for the caller to rename."""
     Target.named(job.output)
-    sound = Sound.open(job.source, track=job.track)
+    snapshot = Snapshot.of(job.source)
+    sound = Sound.open(job.source, track=job.track, salvage=True)
+    target = target_for(sound, job.output, converts=job.converts)
+    choose_encoding(sound, target, job.output)  # so that a format that cannot hold it is refused before the work
+    sounds = [sound]
+    if job.track is None and keeps_every_stream(sound, target):
+        # A track that cannot be decoded would keep its music, so the output leaves it out and says so.
+        numbers = (track for track in range(1, sound.track_count + 1) if track != sound.track)
+        sounds += filter(None, (sound.sibling(track, job.start_s) for track in numbers))
+    duration_s = max(track.duration_s for track in sounds)
     with writing(job.output):
-        drafts = {output: draft_beside(output) for output in job.outputs}
+        drafts = {output: draft_beside(output, like=job.source) for output in job.outputs}
     with writing(job.output, *drafts.values()), ExitStack() as stack:
+        stack.callback(snapshot.check)  # last, and also after an error, which a changed file explains
         background = stack.enter_context(ThreadPoolExecutor(1))  # joined after the spools close, which stops it
-        spools = [stack.enter_context(closing(Spool(sound.channels, sound.dtype, d.parent))) for d in drafts.values()]
-        separating = background.submit(_separate, job, sound, separator, spools, progress)
-        if job.is_part or not spools[0].is_changed():
-            separating.result()  # otherwise coding starts while the rest is still being separated
-        part = (job.start_s, job.start_s + separating.result()[1]) if job.is_part else None
-        notes = []
-        for (output, draft), spool in zip(drafts.items(), spools, strict=True):
-            said = write_like(sound, spool, draft, name=output, part=part)
-            notes += said if output == job.output else [f"{output.name}: {note}" for note in said]
-        findings, duration_s = separating.result()
-    findings = replace(findings, notes=(*findings.notes, *sound.notes, *notes))
-    return Cleaned(job.output, job.music_output, duration_s, findings), drafts
+
+        def spool_for(track: Sound) -> Spool:
+            return stack.enter_context(closing(Spool(track.channels, track.dtype, drafts[job.output].parent)))
+
+        tracks, music = [(track, spool_for(track)) for track in sounds], [spool_for(sound) for _ in job.outputs[1:]]
+        separating = [
+            background.submit(
+                _separate, job, track, duration_s, separator, [spool, *music * (track is sound)], progress
+            )
+            for track, spool in tracks
+        ]
+        if job.is_part or not tracks[0][1].is_changed():
+            separating[0].result()  # otherwise encoding starts while the rest is still being separated
+        part = (job.start_s, job.start_s + separating[0].result()[1]) if job.is_part else None
+        notes = write_like(tracks, drafts[job.output], target, name=job.output, part=part, others=bool(job.track))
+        results = [future.result() for future in separating]
+        if name := job.music_output:
+            kind = target if name.suffix == job.output.suffix else Target.named(name)
+            said = write_like([(sound, music[0])], drafts[name], kind, name=name, part=part, shared=True, alone=True)
+            notes += [f"{name.name}: {note}" for note in said if not note.startswith("left out")]
+    if target.demuxer != Target.named(job.output).demuxer:
+        notes.append(f"it is really {target.muxer}, whatever its extension says, and so is the output")
+    findings = _over_tracks(sounds, [found for found, _ in results])
+    findings = replace(findings, notes=tuple(dict.fromkeys((*findings.notes, *notes))))
+    return Cleaned(job.output, job.music_output, results[0][1], findings), drafts
+
+
+def _over_tracks(sounds: list[Sound], found: list[Findings]) -> Findings:
+    if len(sounds) == 1:
+        return replace(found[0], notes=(*found[0].notes, *sounds[0].notes.values()))
+    merged = Findings.merge(found)
+    notes = [f"audio track {sound.track}: {note}" for sound in sounds for note in sound.notes.values()]
+    notes = [f"cleaned {len(sounds)} audio tracks", *merged.notes, *notes]
+    return replace(merged, music_share=max(part.music_share for part in found), notes=tuple(notes))
 
 
 def _separate(
-    job: Job, sound: Sound, separator: Separator, spools: list[Spool], progress: Progress | None
+    job: Job, sound: Sound, duration_s: float, separator: Separator, spools: list[Spool], progress: Progress | None
 ) -> tuple[Findings, float]:
-    """Fill the spools with the foreground and, if wanted, the music. Also gives the duration."""
+    """Fill the spools with the foreground and, if wanted, the music. Also gives the seconds that they hold."""
     samples, total_s, bypass = 0, min(job.end_s or np.inf, sound.duration_s) - job.start_s, job.has_music is False
     try:
         recording = Recording(sound.sample_rate, job.events, job.label, job.start_s)
-        recording.check_events(sound.duration_s)
+        recording.check_events(duration_s)
         blocks = sound.blocks(job.start_s, job.end_s)
         for foreground, music in separator.stream(blocks, recording, bypass=bypass):
             spools[0].append(foreground, changed=bool(music.any()))

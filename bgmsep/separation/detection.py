@@ -46,7 +46,7 @@ def detect_with(
     if isinstance(audio, str | os.PathLike):
         from bgmsep.media import Sound
 
-        sound = Sound.open(audio, track=track)
+        sound = Sound.open(audio, track=track, salvage=True)
         blocks, sample_rate = sound.blocks(), sound.sample_rate
     elif sample_rate is None:
         raise InputError("an array needs its sample rate; call detect(audio, sample_rate)")

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -8,16 +9,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mutagen.mp4 import MP4
 
 from avel.annotate import export as exporting
 from avel.annotate.footage import Footage
 from avel.config import Config
 from avel.data.checking import find_problems
 from avel.data.loading import load_dataset
-from bgmsep import BgmsepError, InputError
+from bgmsep import BgmsepError, InputError, scene
 from bgmsep.annotations import Annotations, Known
 from tests.annotate.helpers import label, open_project, read_rows
-from tests.helpers import RATE, click_time, decode, flash_time, make_media, packets, run, visible_files
+from tests.helpers import RATE, click_time, decode, flash_time, make_media, packets, run, stored_s, trim, visible_files
 
 AVE_PM = Path(__file__).parents[3] / "shared/annotations/ave-pm/PM400-to-AVEPM.csv"
 
@@ -27,12 +29,12 @@ def export(project, output, least_clips=0):
 
 
 def copies(videos, folder, count):
-    """Videos that play alike but differ in their bytes."""
+    """Videos that play alike but differ in their titles."""
     (videos / folder).mkdir()
     for number in range(count):
-        padding = f"{folder}{number}".encode()
-        box = (8 + len(padding)).to_bytes(4) + b"free" + padding
-        (videos / folder / f"{number}.mp4").write_bytes((videos / "dog/0.mp4").read_bytes() + box)
+        copy = MP4(shutil.copy(videos / "dog/0.mp4", videos / folder / f"{number}.mp4"))
+        copy["©nam"] = f"{folder}{number}"
+        copy.save()
     return [f"{folder}/{number}.mp4" for number in range(count)]
 
 
@@ -90,11 +92,38 @@ def test_clips_keep_their_timing_and_stand_the_right_way_up(tmp_path, name, code
     assert flash_time(clip) - click_time(clip) == pytest.approx(flash_time(source) - click_time(source), abs=0.001)
     assert second["start"] + click_time(clip) == pytest.approx(click_time(source) - decode(source)[1][0], abs=0.025)
     assert decode(clip)[1][-1] == pytest.approx(10, abs=0.03)
-    is_copy = set(packets(clip, video=0)) <= set(packets(source, video=0))
     with av.open(clip) as container:
         frame = next(container.decode(video=0))
-    assert is_copy == name.endswith((".mp4", ".mov"))
-    assert (frame.time, frame.width, frame.rotation) == (0, 48 if name == "a.mkv" else 64, 90 * is_copy)
+    assert (frame.time, frame.width, frame.rotation) == (0, 48 if rotation else 64, 0)
+
+
+@pytest.mark.parametrize("kind", ["long", "short", "trimmed"])
+def test_a_clip_holds_no_position_and_nothing_from_outside_it(tmp_path, kind):
+    seconds = 4 if kind == "short" else 24 if kind == "long" else 9
+    sound, place = scene.music(seconds), {"location": "+12.3456+065.4321/"}
+    source = make_media(tmp_path / "in.mov", sound, sound, picture_s=seconds, tags=place)
+    if kind == "trimmed":
+        source = trim(source, tmp_path / "trimmed.mov", 5)
+    source.chmod(0o600)
+    project = open_project(source)
+    label(project, source.name, *((13, 15) if kind == "long" else (1, 3)))
+    export(project, tmp_path / "out")
+    (clip,) = (tmp_path / "out/videos").iterdir()
+    assert stored_s(clip) == pytest.approx([10 if kind == "long" else 4] * 2, abs=0.1)
+    assert not re.search(b"loci|xyz|12.3456", clip.read_bytes()[:4000])
+    assert (packets(clip, video=0) == packets(source, video=0)) == (kind == "short")
+    assert clip.stat().st_mode & 0o077 == 0
+
+
+def test_the_list_of_videos_left_out_holds_no_absolute_path(videos, tmp_path):
+    project = open_project(videos)
+    for name in ("dog/0.mp4", "dog/1.mp4"):
+        label(project, name)
+    (videos / "dog/1.mp4").write_text("replaced")
+    export(project, tmp_path / "out")
+    text = (tmp_path / "out/left-out.csv").read_text()
+    assert "dog/1.mp4 has changed" in text
+    assert tmp_path.name not in text
 
 
 def test_splits_are_by_source_within_each_class_and_training_leaves_out_irrelevant_audio(videos, tmp_path):

@@ -8,7 +8,7 @@ import soundfile
 import bgmsep
 from bgmsep import InputError, MediaError, clean_file, scene, separate
 from bgmsep.media import read
-from tests.helpers import RATE, decode, make_media, packets, visible_files
+from tests.helpers import RATE, add_cover, decode, make_media, packets, visible_files
 
 KINDS = [
     ("wav", "PCM_U8", 8000), ("wav", "PCM_16", 44100), ("wav", "PCM_24", 96000), ("wav", "PCM_32", 48000),
@@ -91,8 +91,7 @@ def test_over_a_minute_of_ogg_is_written_whole(tmp_path, mixture):
 
 def test_a_wav_past_4_gib_becomes_rf64(tmp_path):
     """The muxer writes to a sparse file, so that this needs no 4 GiB of disk."""
-    from bgmsep.media.codecs import Target
-    from bgmsep.media.writing import _open_output
+    from bgmsep.media.containers import Target
 
     class Sparse:
         def __init__(self, file):
@@ -104,7 +103,7 @@ def test_a_wav_past_4_gib_becomes_rf64(tmp_path):
 
     block = bytes(1 << 24)
     with (tmp_path / "big.wav").open("wb") as file:
-        with _open_output(Sparse(file), Target.named(tmp_path / "big.wav")) as output:
+        with Target.named(tmp_path / "big.wav").open(Sparse(file)) as output:
             stream = output.add_stream("pcm_f32le", RATE, layout="mono")
             for number in range(257):
                 packet = av.Packet(block)
@@ -129,13 +128,9 @@ def test_memory_does_not_grow_with_length(tmp_path):
 
 
 def test_tags_and_cover_art_are_carried_and_art_is_not_video(tmp_path, mixture):
-    def add_cover(container):
-        container.metadata["title"] = "Tïtle"
-        cover = container.add_stream("mjpeg", width=16, height=16, pix_fmt="yuvj420p")
-        cover.disposition = av.stream.Disposition.attached_pic
-        return cover.encode(av.VideoFrame.from_ndarray(np.full((16, 16, 3), 99, np.uint8))) + cover.encode(None)
-
-    source = make_media(tmp_path / "in.mp3", mixture[: 3 * RATE], codec="libmp3lame", prepare=add_cover)
+    source = make_media(
+        tmp_path / "in.mp3", mixture[: 3 * RATE], codec="mp3", prepare=add_cover, tags={"title": "Tïtle"}
+    )
     cleaned = clean_file(source, save_music=True)
     assert cleaned.music_output.name == "in.music.mp3"
     assert packets(cleaned.output, video=0) == packets(source, video=0) != []
@@ -163,7 +158,7 @@ def test_a_wrong_ending_is_read_by_content(wav, event, name):
     assert bgmsep.sdr(read(output)[0][0], event[: 5 * RATE]) > 6
 
 
-@pytest.mark.parametrize("kind", ["empty", "text", "truncated flac", "truncated mp4", "nan"])
+@pytest.mark.parametrize("kind", ["empty", "text", "truncated mp4", "nan"])
 def test_a_bad_file_is_named_and_leaves_nothing(tmp_path, mixture, kind):
     source = tmp_path / ("bad.mp4" if "mp4" in kind else "bad.flac" if "flac" in kind else "bad.wav")
     if kind.startswith("truncated"):

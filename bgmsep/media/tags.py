@@ -1,0 +1,72 @@
+"""Which tags go into an output, and naming those that did not."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from av.container import InputContainer
+from av.stream import Stream
+
+from bgmsep.media.demuxing import is_cover, open_input, side_data_of
+
+# These describe the old encoding or container.
+_STALE = re.compile(
+    r"bps|duration|number_of_|_statistics|(encoder|software|tlen)$|major_brand|minor_version|compatible_brands|.*itunsmpb",
+    re.I,
+)
+_INCIDENTAL = re.compile(
+    "handler_name|vendor_id|creation_time|language|filename|mimetype", re.I
+)  # muxers set their own
+_POSITION = re.compile("location|gps|xyz|latitude|longitude|altitude|xmp", re.I)
+# A position can hide in any free text, so a file that is made to be passed on gets only these.
+_SHAREABLE = re.compile("(title|artist|album|album_artist|composer|genre|date|track|disc|language|copyright)$", re.I)
+_SIDE_DATA = {
+    "display_matrix": "rotation",
+    "dovi_conf": "Dolby Vision record",
+    "stereo_3d": "3D record",
+    "spherical": "360° record",
+    "mastering_display_metadata": "HDR mastering record",
+    "content_light_level": "HDR light level",
+}
+
+
+def current(tags: Mapping[str, str]) -> dict[str, str]:
+    """The tags that are still true after encoding."""
+    return {key: value for key, value in tags.items() if not _STALE.match(key)}
+
+
+def shareable(tags: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in tags.items() if _SHAREABLE.match(key)}
+
+
+def without_position(tags: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in current(tags).items() if not _POSITION.search(key)}
+
+
+def missing(
+    source: InputContainer, streams: Iterable[Stream], written: Path, format: str, *, has_records: bool
+) -> list[str]:
+    """Words for the tags, chapters and covers of `source`, and tags of these streams, that `written` lacks.
+
+    `has_records` says that its video was copied, and so should have kept its rotation and such.
+    """
+    wanted = _tags(source, streams)
+    features = _features(source, has_records)
+    if not wanted and not features:
+        return []
+    with open_input(written, format) as output:
+        found = _tags(output, output.streams)
+        names, values = {key.casefold() for key in found}, set(found.values())  # muxers rename tags, and reword them
+        lost = [key for key, value in wanted.items() if key.casefold() not in names and value not in values]
+        return [f"the tags {', '.join(lost)}"] * bool(lost) + sorted(features - _features(output, has_records))
+
+
+def _tags(container: InputContainer, streams: Iterable[Stream]) -> dict[str, str]:
+    groups = [container.metadata, *(stream.metadata for stream in streams if not is_cover(stream))]
+    return {k: v for group in groups for k, v in current(group).items() if v.strip() and not _INCIDENTAL.match(k)}
+
+
+def _features(container: InputContainer, has_records: bool) -> set[str]:
+    features = {f"the {name}" for kind, name in _SIDE_DATA.items() if has_records and kind in side_data_of(container)}
+    has = {"the chapters": container.chapters(), "the cover art": any(map(is_cover, container.streams))}
+    return features | {name for name, is_there in has.items() if is_there}
