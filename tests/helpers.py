@@ -18,7 +18,7 @@ from bgmsep.methods import Estimate
 RATE = 44100
 FPS = 25
 COMMAND = [sys.executable, "-m", "bgmsep"]
-_VIDEO_ENCODERS = {"webm": "libvpx", "asf": "wmv2", "avi": "mpeg4", "mpeg": "mpeg2video"}
+_VIDEO_ENCODERS = {"webm": "libvpx", "asf": "wmv2", "avi": "mpeg4", "mpeg": "mpeg2video", "mxf": "mpeg2video"}
 
 
 def run(*arguments, cwd=None, program="bgmsep", **options):

@@ -1,6 +1,5 @@
 """Choose the codec that keeps as much of the source as a container allows."""
 
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -120,7 +119,7 @@ def _try(target: Target, encoding: Encoding) -> int | None:
     if encoding.codec == "vorbis":  # which libsndfile encodes
         return 0 if target.demuxer in ("ogg", "matroska") else None
     try:
-        with target.open(io.BytesIO()) as trial:
+        with target.trial() as trial:
             if target.muxer == "mxf":  # which has no files without video
                 trial.add_stream("mpeg2video", 25, width=64, height=64)
             stream = encoding.add_stream(trial)

@@ -2,6 +2,8 @@
 
 import io
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -54,10 +56,19 @@ class Target:
                 copy.codec_context.codec_tag = old.codec_tag  # Apple's players need it
         return copy
 
-    def accepts(self, stream: Stream) -> bool:
-        """Muxers only say what they refuse when they write their header, so write one."""
+    @contextmanager
+    def trial(self) -> Iterator[OutputContainer]:
+        """A file in memory. Muxers only say what they refuse when they write their header."""
+        output = self.open(io.BytesIO())
         try:
-            with self.open(io.BytesIO()) as trial:
+            yield output
+        finally:
+            with suppress(av.FFmpegError):  # some object to ending without a packet
+                output.close()
+
+    def accepts(self, stream: Stream) -> bool:
+        try:
+            with self.trial() as trial:
                 self.add_copy(trial, stream)
                 trial.start_encoding()
         except (ValueError, av.FFmpegError):
@@ -120,7 +131,7 @@ _SIGNATURES = {
     "ts": rb"",
     "vob": rb"\0\0\x01\xba[\x40-\x7f]",
 }
-_ISO_ONLY = {"dovi_conf", "stereo_3d", "spherical"}  # FFmpeg writes these into a QuickTime file only as an MP4 muxer
+_ISO_ONLY = {"dovi_conf", "stereo_3d", "spherical"}  # FFmpeg's QuickTime muxer drops these; its MP4 muxer keeps them
 
 
 def target_for(sound: Sound, name: Path, *, converts: bool = False) -> Target:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
@@ -21,10 +21,13 @@ _PLAYLISTS = "avisynth concat dash hls image2 imf lavfi mlv rtp rtsp sap sdp vap
 _INPUT_OPTIONS = {
     "protocol_whitelist": "file",
     "format_whitelist": ",".join(av.formats_available - set(_PLAYLISTS.split())),
+    "merge_pmt_versions": "1",  # a TS stream that moves to another PID is still that stream
 }
 # Files that can be joined end to end, each with the longest pause that is not taken for a new clock.
-_JOINABLE = {"mpegts": 10, "mpeg": 10, "flv": math.inf}
+_JOINABLE = {"mpegts": 10, "mpeg": 10, "flv": math.inf, "matroska": math.inf}
+_SEGMENT = b"\x18\x53\x80\x67"  # the Matroska element that holds one recording
 _LONGEST_OVERLAP_S = 0.5
+_LONGEST_TRAILER_BYTES = 1 << 16
 
 
 @contextmanager
@@ -97,13 +100,23 @@ class Clock(NamedTuple):
 
     offsets_s: tuple[Fraction, ...] = ()  # for each recording; empty if there is only one
     end_s: float = 0.0
+    unread_share: float = 0.0  # of the file's bytes, after the last packet
 
 
 def clock_of(container: InputContainer) -> Clock:
     if format_of(container) not in _JOINABLE:
         return Clock()
     path = Path(container.name.removeprefix("file:"))
-    return _scan(path, tuple(stamp(path)))
+    return Clock() if format_of(container) == "matroska" and _is_one_segment(path) else _scan(path, tuple(stamp(path)))
+
+
+def _is_one_segment(path: Path) -> bool:
+    """Whether a Matroska file's first recording states a size that fills it, which spares a pass over it."""
+    with path.open("rb") as file:
+        header, _, rest = file.read(128).partition(_SEGMENT)
+    width = 9 - rest[0].bit_length() if rest else 0
+    size = int.from_bytes(rest[:width]) % 128**width
+    return size != 128**width - 1 and len(header) + 4 + width + size >= path.stat().st_size  # all ones is "unknown"
 
 
 @lru_cache(maxsize=8)
@@ -112,13 +125,14 @@ def _scan(path: Path, _stamp: tuple[int, ...]) -> Clock:
     spans: list[dict[int, tuple[Fraction, Fraction]]] = []  # each stream's first and last decoding time
     with open_input(path) as container:
         ticks: dict[tuple[int, int], list[int]] = {}
-        try:
+        read = 0
+        with suppress(av.FFmpegError):  # decoding meets it too, and reports it
             for packet, number in _numbered(container):
+                read = max(read, (packet.pos or 0) + packet.size)
                 if packet.dts is not None and _keeps_time(packet):
                     span = ticks.setdefault((number, packet.stream_index), [packet.dts, packet.dts])
                     span[1] = max(span[1], packet.dts + (packet.duration or 1))
-        except av.FFmpegError as error:
-            raise unreadable(path, error.strerror) from error
+        unread_share = 1 - read / (container.size or 1) if (container.size or 0) - read > _LONGEST_TRAILER_BYTES else 0
         for (number, index), (first, last) in sorted(ticks.items()):
             base = Fraction(1) * container.streams[index].time_base
             spans += [{}] * (number == len(spans))
@@ -129,7 +143,9 @@ def _scan(path: Path, _stamp: tuple[int, ...]) -> Clock:
         gaps_s = (ends_s[index] - first_s for index, (first_s, _) in streams.items() if index in ends_s)
         offsets_s.append(max(gaps_s, default=Fraction(0)))
         ends_s |= {index: last_s + offsets_s[-1] for index, (_, last_s) in streams.items()}
-    return Clock(tuple(offsets_s), float(max(ends_s.values()))) if len(spans) > 1 else Clock()
+    if len(spans) < 2:
+        return Clock(unread_share=unread_share)
+    return Clock(tuple(offsets_s), float(max(ends_s.values())), unread_share)
 
 
 def _numbered(container: InputContainer) -> Iterator[tuple[av.Packet, int]]:

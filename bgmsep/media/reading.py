@@ -96,7 +96,7 @@ class Sound:
             if lead_s > LONGEST_GAP_S:
                 raise unreadable(path, "its audio starts over an hour after its other streams")
             length_s, is_stated = _length_s(container, stream, origin_s, lead_s)
-            rate = context.sample_rate
+            rate, unread = context.sample_rate, clock_of(container).unread_share
             while rate > _HIGHEST_DSD_RATE and not codec_of(stream).startswith("pcm_"):
                 rate //= 2
             return cls(
@@ -118,6 +118,7 @@ class Sound:
                 length_s,
                 is_stated,
                 salvage,
+                {"unread": f"the last {unread:.0%} of the file cannot be read"} if unread > _MOST_DAMAGE else {},
             )
 
     def sibling(self, track: int, start_s: float) -> "Sound | None":
@@ -252,7 +253,7 @@ class Sound:
                 if not last or isinstance(error, OSError) or not (is_whole or self.salvage):
                     raise unreadable(self.path, error.strerror) from error
                 if not is_whole:
-                    self.notes["end"] = f"it is damaged, and cannot be read past {end_s:.2f} s"
+                    self.notes["end"] = f"it cannot be read past {end_s:.2f} s"
         if damaged > (_MOST_SALVAGED_DAMAGE if self.salvage else _MOST_DAMAGE) * packets:
             raise unreadable(self.path, f"{damaged} of its {packets} audio packets are damaged")
         if damaged:

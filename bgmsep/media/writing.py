@@ -12,7 +12,7 @@ from pathlib import Path
 import av
 import numpy as np
 from av.container import InputContainer, OutputContainer
-from av.stream import Disposition, Stream
+from av.stream import Discard, Disposition, Stream
 
 from bgmsep.errors import MediaError
 from bgmsep.files import atomic
@@ -138,7 +138,7 @@ class _Remux:
         is_own = any(sound.stream_index == stream.index for sound, _ in self.tracks)
         if self.uses_mutagen and stream.type == "attachment":
             return False  # a binary APE tag
-        if not (self.whole or stream.type == "audio") or _is_written_anew(stream, source):
+        if not (self.whole or stream.type == "audio") or _is_written_anew(stream):
             return False
         if stream.type == "audio":
             added = self._add_audio(stream, source, output) if is_own or (self.whole and self.others) else None
@@ -146,7 +146,7 @@ class _Remux:
             added = self._add_video(stream, output)
         else:
             # FFmpeg cannot describe an unknown data track, such as an iPhone's "mebx", and would write a broken one.
-            is_known = stream.type != "data" or stream.name
+            is_known = stream.type != "data" or (stream.name and self.is_same_kind)
             added = self._add_copy(stream, output) if is_known and not self.shared else None
         if added is None:
             self.left_out.append(f"stream {stream.index} ({stream.type}, {codec_of(stream)})")
@@ -181,7 +181,9 @@ class _Remux:
         if not self.part and not self._would_show_hidden(stream):
             if copy := self._add_copy(stream, output):
                 return copy
-            remedy = "--format wav for the audio alone" if self.target.muxer == "matroska" else "--format mkv"
+            remedy = "--format wav for the audio alone"
+            if self.name.suffix.lower() != self.sound.path.suffix.lower():
+                remedy = f"the extension {self.sound.path.suffix}, or {remedy}"
             raise MediaError(f"{self.name} cannot hold {codec_of(stream)} video; use {remedy}")
         if not self.part:
             self.notes.append("encoded the video anew, to remove the frames that the source hides")
@@ -286,9 +288,9 @@ class _Remux:
         return _rising(moved()) if streams else iter(())
 
 
-def _is_written_anew(stream: Stream, source: InputContainer) -> bool:
+def _is_written_anew(stream: Stream) -> bool:
     """MP4's timecode and chapter tracks, which the muxer makes from the tags and chapters."""
-    is_chapters = stream.name == "bin_data" and source.chapters()
+    is_chapters = stream.name == "bin_data" and stream.discard == Discard.all
     return stream.type == "data" and bool(is_chapters or ("timecode" in stream.metadata and not stream.name))
 
 

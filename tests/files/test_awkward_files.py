@@ -47,11 +47,14 @@ def test_an_mp3_keeps_its_length_to_the_sample(tmp_path, rate):
     assert bgmsep.sdr(got, music / 2) > 12
 
 
-@pytest.mark.parametrize(("extension", "codec"), [("ts", "aac"), ("mpg", "mp2"), ("m2ts", "ac3")])
-@pytest.mark.parametrize("second_start_s", [0, 7200])
-def test_recordings_joined_end_to_end_are_cleaned_whole(tmp_path, extension, codec, second_start_s):
+@pytest.mark.parametrize(
+    ("extension", "codec", "offset"),
+    [("ts", "aac", {}), ("ts", "aac", {"output_ts_offset": "7200"}), ("ts", "aac", {"mpegts_start_pid": "768"}),
+     ("mpg", "mp2", {}), ("mpg", "mp2", {"output_ts_offset": "7200"}), ("m2ts", "ac3", {}), ("mkv", "aac", {})],
+    ids=str,
+)  # fmt: skip
+def test_recordings_joined_end_to_end_are_cleaned_whole(tmp_path, extension, codec, offset):
     first = make(tmp_path / f"a.{extension}", MUSIC, codec=codec, picture_s=2, flash_s=1)
-    offset = {"output_ts_offset": str(second_start_s)}
     second = make(tmp_path / f"b.{extension}", MUSIC, codec=codec, picture_s=2, flash_s=1, options=offset)
     (joined := tmp_path / f"joined.{extension}").write_bytes(first.read_bytes() + second.read_bytes())
     cleaned = clean(joined, events=[(3, 3.5)])
@@ -70,6 +73,12 @@ def test_recordings_joined_end_to_end_are_cleaned_whole(tmp_path, extension, cod
 
     assert lags_s(cleaned.output) == pytest.approx(2 * lags_s(first), abs=0.001)
     assert len(packets(cleaned.output, video=0)) == 4 * FPS
+
+
+def test_an_end_that_ffmpeg_does_not_reach_is_named(tmp_path):
+    first = make(tmp_path / "a.flv", MUSIC, codec="pcm_s16le", rate=44100, picture_s=2).read_bytes()
+    (tmp_path / "b.flv").write_bytes(first + first)
+    assert "the last 50% of the file cannot be read" in str(clean(tmp_path / "b.flv").findings)
 
 
 @pytest.mark.parametrize(

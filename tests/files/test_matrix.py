@@ -18,18 +18,18 @@ AUDIO = {
 VIDEO = {
     "mp4": "aac mp3 ac3 eac3 opus", "mov": "aac pcm_s16le alac", "mkv": "aac mp3 ac3 flac opus vorbis",
     "webm": "opus vorbis", "ts": "aac ac3 mp2 mp3", "m2ts": "ac3", "mpg": "mp2", "avi": "mp3 pcm_s16le", "flv": "aac",
-    "wmv": "wmav2", "3gp": "aac",
+    "wmv": "wmav2", "3gp": "aac", "mxf": "pcm_s24le",
 }  # fmt: skip
 SHAPES = [(1, 16000), (1, 44100), (2, 22050), (2, 32000), (2, 44100), (2, 48000), (6, 16000), (6, 48000)]
-STEREO_AT_MOST, RATES = ("mp2", "mp3", "wmav2", "adpcm_ms"), {"ac3": 32000, "eac3": 32000, "opus": 48000}
-WITHOUT_TAGS = ("mp2", "aac", "ac3", "eac3", "ts", "m2ts", "mpg", "3gp")
+STEREO_AT_MOST, RATES = ("mp2", "mp3", "wmav2", "adpcm_ms"), {"ac3": 32000, "eac3": 32000, "opus": 48000, "mxf": 48000}
+WITHOUT_TAGS = ("mp2", "aac", "ac3", "eac3", "ts", "m2ts", "mpg", "3gp", "mxf")
 WHOLE_FRAMES = ("mp2", "aac", "ac3", "eac3", "wma", "wmv", "ts", "m2ts", "mpg", "avi", "flv")  # no exact length
 CASES = [
     (extension, codec, channels, rate)
     for extension, codecs in (AUDIO | VIDEO).items()
     for codec in codecs.split()
     for channels, rate in SHAPES
-    if rate >= RATES.get(codec, 0) and not (channels > 2 and codec in STEREO_AT_MOST)
+    if rate >= RATES.get(codec, RATES.get(extension, 0)) and not (channels > 2 and codec in STEREO_AT_MOST)
 ]
 
 
@@ -73,7 +73,7 @@ def test_the_same_kind_of_file_comes_back(tmp_path, extension, codec, channels, 
         assert soundfile.info(output).frames == soundfile.info(source).frames  # by another decoder
 
 
-@pytest.mark.parametrize("extension", AUDIO | VIDEO)
+@pytest.mark.parametrize("extension", [name for name in AUDIO | VIDEO if name != "mxf"])  # which needs video
 def test_stereo_music_converts_to_every_format(tmp_path, extension):
     music = real_music(48000, 2, 1.3)
     source = make_media(tmp_path / "in.w64", music, codec="pcm_f32le", rate=48000)

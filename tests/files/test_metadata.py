@@ -1,6 +1,7 @@
 """A cleaned copy keeps its metadata, and whatever it cannot keep is named."""
 
 import struct
+from fractions import Fraction
 from functools import partial
 
 import av
@@ -171,13 +172,22 @@ def test_dolby_vision_and_3d_records_are_kept(tmp_path, extension, record, kind)
 
 def test_an_unknown_data_track_is_named_and_leaves_the_file_valid(tmp_path):
     source = make(tmp_path / "a.mov", MUSIC, MUSIC, picture_s=1)
-    head, handler, rest = source.read_bytes().rpartition(b"soun")
-    source.write_bytes(head + handler.replace(b"soun", b"meta") + rest.replace(b"mp4a", b"mebx"))
+    head, _, rest = source.read_bytes().rpartition(b"soun")
+    source.write_bytes(head + b"meta" + rest.replace(b"mp4a", b"mebx"))
     cleaned = clean(source)
     assert cleaned.findings.notes == ("left out stream 2 (data, unknown)",)
     with av.open(cleaned.output) as after:
         assert [stream.type for stream in after.streams] == ["video", "audio"]
     assert read(cleaned.output)[0].shape == MUSIC.shape
+
+
+def test_an_action_cameras_telemetry_stays_in_the_users_own_copy(tmp_path):
+    chapters = [{"id": 1, "start": 0, "end": 1000, "time_base": Fraction(1, 1000), "metadata": {"title": "One"}}]
+    source = make(tmp_path / "a.mp4", MUSIC, MUSIC, picture_s=1, prepare=lambda file: file.set_chapters(chapters))
+    head, _, rest = source.read_bytes().rpartition(b"soun")
+    source.write_bytes(head + b"meta" + rest.replace(b"mp4a", b"gpmd"))
+    assert packets(clean(source).output, data=0) == packets(source, data=0) != []
+    assert "left out stream 2 (data, bin_data)" in str(clean(source, end_s=0.5).findings)
 
 
 def test_a_conversion_names_the_tags_that_it_cannot_hold(tmp_path):
