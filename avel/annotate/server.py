@@ -22,7 +22,7 @@ from avel.annotate.store import StaleError
 from bgmsep.errors import BgmsepError, InputError, MediaError
 
 HOST = "127.0.0.1"
-PREVIEW_S = 10  # a picture that the browser cannot play is converted in pieces this long
+PREVIEW_S = 10  # a video that the browser cannot play is converted in pieces this long
 _HEADERS = {
     # wavesurfer.js styles its own elements inline.
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
@@ -100,13 +100,14 @@ def _add_labels(app: Flask, project: Project, default_annotator: str) -> None:
             facts["problem"] = str(error)
         entries = project.entries(name, facts["fingerprint"])
         own = entries.pop(annotator.casefold(), None)
+        has_answered = own is not None and own.verdict != "skip"  # until then, the others' answers would sway it
         return facts | {
             "name": name,
             "position": project.position(name) + 1,
             "label": class_of(name),
             "state": project.state(name) if own or entries else State.UNLABELLED,
             "own": own and own._asdict(),
-            "others": [entry._asdict() for entry in entries.values()],
+            "others": [entry._asdict() for entry in entries.values() if has_answered],
             "progress": project.progress(),
             "classes": project.classes(),
         }

@@ -4,7 +4,7 @@ import heapq
 import math
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
@@ -279,11 +279,16 @@ class _Remux:
         streams = [stream for stream in source.streams if stream.index in self.copies and stream.type != "attachment"]
 
         def moved() -> Iterator[av.Packet]:
-            with suppress(av.InvalidDataError):  # the audio ends there too, and says so if that is early
+            end_s = 0.0
+            try:
                 for packet in demux(source, streams):
                     if packet.size:
                         shift(packet, -self.sound.origin_s).stream = self.copies[packet.stream_index]
+                        end_s = decode_time_s(packet)
                         yield packet
+            except av.InvalidDataError:
+                if end_s < self.sound.duration_s - 1:
+                    self.notes.append(f"the copied streams cannot be read past {end_s:.2f} s")
 
         return _rising(moved()) if streams else iter(())
 

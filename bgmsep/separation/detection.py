@@ -2,11 +2,12 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 from bgmsep.dsp.arrays import Array
 from bgmsep.dsp.layout import as_channels
 from bgmsep.errors import InputError
-from bgmsep.files import PathLike
+from bgmsep.files import PathLike, Snapshot
 from bgmsep.findings import Span
 from bgmsep.methods import Clips, Estimate, Guide
 from bgmsep.methods.listening import listen
@@ -43,10 +44,11 @@ def listener(device: str, threads: int | None = None) -> Separator:
 def detect_with(
     separator: Separator, audio: Array | PathLike, sample_rate: int | None = None, *, track: int | None = None
 ) -> Detection:
+    snapshot = None
     if isinstance(audio, str | os.PathLike):
         from bgmsep.media import Sound
 
-        sound = Sound.open(audio, track=track, salvage=True)
+        snapshot, sound = Snapshot.of(Path(audio)), Sound.open(audio, track=track, salvage=True)
         blocks, sample_rate = sound.blocks(), sound.sample_rate
     elif sample_rate is None:
         raise InputError("an array needs its sample rate; call detect(audio, sample_rate)")
@@ -54,6 +56,8 @@ def detect_with(
         blocks = iter([as_channels(separator.device.admit(audio))])
     recording = Recording(sample_rate)
     samples = sum(block.shape[-1] for block, _ in separator.stream(blocks, recording))
+    if snapshot:
+        snapshot.check()
     return Detection(samples / sample_rate, recording.findings().music_spans)
 
 

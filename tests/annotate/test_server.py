@@ -103,6 +103,15 @@ def test_a_bad_entry_is_refused_with_its_cause(client, project, change, message)
     assert project.store.entries_after(0) == []
 
 
+def test_a_second_annotator_sees_the_first_entry_only_after_answering(client):
+    save(client)
+    assert client.get("/api/video", query_string=FIRST | {"annotator": "b"}).json["others"] == []
+    skipped = save(client, annotator="b", verdict="skip").json
+    assert skipped["others"] == []
+    answered = save(client, annotator="b", replacing=skipped["own"]["revision"]).json
+    assert [entry["annotator"] for entry in answered["others"]] == ["a"]
+
+
 def test_a_suggestion_is_stored_apart_and_labels_nothing(client, project):
     suggestion = client.get("/api/sound", query_string=FIRST).json["suggestion"]
     assert suggestion == pytest.approx({"onset_s": 1, "offset_s": 3, "has_music": True}, abs=0.49)

@@ -100,7 +100,7 @@ async function open(name) {
   picture.show(video);
   const own = video.own?.verdict === "event" ? video.own : null;
   fill({
-    label: own?.label || video.label || video.others.find((entry) => entry.label)?.label || lastLabel,
+    label: own?.label || video.label || lastLabel,
     onset: own?.onset_s ?? "",
     offset: own?.offset_s ?? "",
     music: own?.has_music ?? false,
