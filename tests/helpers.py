@@ -53,14 +53,14 @@ def halve(clips, guide):
 
 def make_media(
     path, *tracks, codec="aac", rate=RATE, picture_s=None, flash_s=None, start_s=0, gap=None, prepare=None, tags=(),
-    format=None, options=None,
+    format=None, options=None, video_options=(),
 ):  # fmt: skip
     """Write these tracks, and a video stream if `picture_s`. `gap` is (at_s, length_s) of lost sound."""
     with av.open(f"file:{path}", "w", format, container_options=options) as container:
         container.metadata.update(tags)
         if picture_s:
             encoder = _VIDEO_ENCODERS.get(container.format.name, "libx264")
-            video = container.add_stream(encoder, FPS, {"threads": "1"}, width=64, height=48)
+            video = container.add_stream(encoder, FPS, {"threads": "1", **dict(video_options)}, width=64, height=48)
         sounds = [np.atleast_2d(track).astype(np.float32) for track in tracks]
         encoded = [_encode(container, sound, codec, rate, start_s) for sound in sounds]
         packets = list(prepare(container) or ()) if prepare else []

@@ -25,14 +25,15 @@ from bgmsep.media.video import encode_video, upright_frames
 _PREVIEW_SIDE = 480
 
 
-def copy(footage: Footage, output: Path, samples: np.ndarray) -> None:
-    """A whole video that is short enough, with its own packets unless it hides some."""
+def copy(footage: Footage, output: Path, span: Span, samples: np.ndarray) -> None:
+    """The video's own packets, from a `copyable_start`."""
     sound = footage.sound
     assert sound
     with atomic(output, like=footage.path) as draft, closing(Spool(len(samples), sound.dtype, draft.parent)) as spool:
         spool.append(samples, changed=False)
         spool.complete()
-        write_like([(sound, spool)], draft, Target.named(output), name=output, shared=True, others=False)
+        part = None if span == (0, footage.duration_s) else span
+        write_like([(sound, spool)], draft, Target.named(output), name=output, part=part, shared=True, others=False)
 
 
 def recode(footage: Footage, output: Path, span: Span, samples: np.ndarray | None) -> None:

@@ -30,6 +30,7 @@ from bgmsep.workers import run_each
 SHORTEST_EVENT_S = 1.0
 LEFT_OUT = "left-out.csv"
 _VIDEOS_WORTH_A_PROCESS = 4
+_FURTHEST_MOVE_S, _NUDGE_S = 1.0, 0.05  # to a key frame: for all of a video's clips, and then for each
 _CODE_DIGITS = 10
 _REVISION = 2  # of how clips are cut, so that a stopped export does not keep older ones
 _CLIP_PATTERN = f"videos/*_{'[0-9a-f]' * _CODE_DIGITS}.mp4"
@@ -169,14 +170,26 @@ def _plan(source: Source) -> Plan:
     if not footage.sound:
         source = source._replace(entry=source.entry._replace(audio_irrelevant=True))
     chance = 0.05 + 0.9 * lot(source.fingerprint)[0] / 255
-    for span in windows((source.entry.onset_s, source.entry.offset_s), footage.duration_s, chance):
+    event = source.entry.onset_s, source.entry.offset_s
+    for span in _on_key_frame(windows(event, footage.duration_s, chance), event, footage):
+        if (start_s := footage.copyable_start(span[0], span[0] - _NUDGE_S, span[0] + _NUDGE_S)) is not None:
+            span = start_s, min(start_s + SECONDS, footage.duration_s)
         onset_s, offset_s = event_within(source.entry, span)
         if round(offset_s - onset_s, 3) >= SHORTEST_EVENT_S:
             stem = re.sub(r"\W+", "_", PurePosixPath(source.name).stem)[:40]
             content = repr((_REVISION, source.name, source.fingerprint, span))
             code = hashlib.sha256(content.encode()).hexdigest()[:_CODE_DIGITS]
-            cuts.append(Cut(f"{stem}_{len(cuts) + 1}_{code}", span, footage.can_copy(span)))
+            cuts.append(Cut(f"{stem}_{len(cuts) + 1}_{code}", span, start_s is not None))
     return Plan(source, footage.duration_s, cuts)
+
+
+def _on_key_frame(spans: list[Span], event: Span, footage: Footage) -> list[Span]:
+    """Move the clips together so that they can be copied, if they then still hold as much of the event."""
+    first_s, last_s = spans[0][0], spans[-1][1]
+    back_s = min(_FURTHEST_MOVE_S, max(last_s - event[1], 0))
+    on_s = min(_FURTHEST_MOVE_S, max(event[0] - first_s, 0), footage.duration_s - last_s)
+    start_s = footage.copyable_start(first_s, first_s - back_s, first_s + on_s)
+    return spans if start_s is None else [(start + start_s - first_s, end + start_s - first_s) for start, end in spans]
 
 
 def _common(plans: list[Plan], least_clips: int, report: Report) -> list[Plan]:
@@ -201,7 +214,7 @@ def _cut(folder: Path, plan: Plan) -> Plan:
     sounds = footage.sounds([cut.span for cut in missing.values()])
     for (file, cut), samples in zip(missing.items(), sounds, strict=False):
         try:
-            copy(footage, file, samples) if cut.is_copy else recode(footage, file, cut.span, samples)
+            (copy if cut.is_copy else recode)(footage, file, cut.span, samples)
         except MediaError as error:
             if isinstance(error.__cause__, OSError):
                 raise _OutputError(str(error)) from error

@@ -11,11 +11,10 @@ from av.container import InputContainer
 from bgmsep.errors import MediaError
 from bgmsep.findings import Span
 from bgmsep.media import Sound
-from bgmsep.media.demuxing import clock_of, codec_of, format_of, open_input, origin_of
-from bgmsep.media.video import first_video
+from bgmsep.media.demuxing import clock_of, format_of, open_input, origin_of
+from bgmsep.media.video import copyable_starts, first_video
 
 LONGEST_S = 3 * 3600
-_LONGEST_OVERRUN_S = 0.05  # of a video that still counts as one clip
 SILENT_RATE = 48_000
 
 
@@ -28,7 +27,6 @@ class Footage:
     origin_s: float  # the timestamp of time 0
     sound: Sound | None
     container: str
-    codec: str
 
     @classmethod
     def open(cls, path: Path) -> "Footage":
@@ -43,7 +41,7 @@ class Footage:
                 duration_s = max(duration_s, sound.duration_s)
             if not 0 < duration_s <= LONGEST_S:
                 raise MediaError(f"{path} lasts {duration_s:.0f} s; give videos of up to {LONGEST_S // 3600} hours")
-            return cls(path, duration_s, origin_s, sound, format_of(container), codec_of(picture))
+            return cls(path, duration_s, origin_s, sound, format_of(container))
 
     @property
     def mimetype(self) -> str | None:
@@ -51,10 +49,10 @@ class Footage:
         types = {"mov": "video/mp4", "matroska": "video/webm"}
         return types.get(self.container) if abs(self.origin_s) < 0.03 else None
 
-    def can_copy(self, span: Span) -> bool:
-        """Whether a clip can reuse the video's packets. Any cut would bring along frames from before it."""
-        is_whole = span[0] == 0 and span[1] >= self.duration_s - _LONGEST_OVERRUN_S
-        return bool(is_whole and self.sound and self.container == "mov" and self.codec in ("h264", "hevc"))
+    def copyable_start(self, near_s: float, earliest_s: float, latest_s: float) -> float | None:
+        """The nearest time in that range from which a clip can reuse the video's packets."""
+        starts_s = copyable_starts(self.path, (earliest_s, latest_s)) if self.sound else []
+        return min(starts_s, key=lambda time_s: abs(time_s - near_s), default=None)
 
     @property
     def sample_rate(self) -> int:

@@ -1,4 +1,4 @@
-"""Decode a stretch of video upright, and encode it anew, so that it holds no frame from outside that stretch."""
+"""Take a stretch of video with no frame from outside it: copied from a key frame, or encoded anew."""
 
 import itertools
 import math
@@ -15,8 +15,19 @@ from av.video.frame import PictureType
 
 from bgmsep.errors import MediaError
 from bgmsep.findings import Span
-from bgmsep.media.demuxing import clock_of, demux, format_of, is_video, open_input, origin_of
+from bgmsep.media.demuxing import (
+    clock_of,
+    codec_of,
+    decode_time_s,
+    demux,
+    format_of,
+    is_video,
+    open_input,
+    origin_of,
+    shift,
+)
 
+REORDERED_FRAMES = 16  # the furthest that a frame is stored from its place
 _TICK = Fraction(1, 90_000)
 _SEEK_MARGINS_S = (0, 2, 20, math.inf)  # some formats land after the time asked for, or between key frames
 
@@ -26,6 +37,35 @@ def first_video(container: InputContainer, path: Path) -> av.VideoStream:
         if is_video(stream) and stream.codec_context:
             return stream
     raise MediaError(f"{path} has no video stream that can be decoded; give a video")
+
+
+def copyable_starts(path: Path, span: Span) -> list[float]:
+    """The key frames in `span`, from which an MP4's first video stream can be copied with no earlier frame."""
+    with open_input(path) as container:
+        stream = first_video(container, path)
+        if format_of(container) != "mov" or codec_of(stream) not in ("h264", "hevc"):
+            return []
+        if any(entry.is_discard for entry in stream.index_entries[:-REORDERED_FRAMES]):
+            return []
+        origin_s = origin_of(container)
+        container.seek(int((origin_s + max(span[0], 0)) * av.time_base))
+        packets = itertools.takewhile(lambda p: decode_time_s(p) - origin_s <= span[1], demux(container, [stream]))
+        times_s = [float(p.pts * p.time_base - origin_s) for p in packets if p.is_keyframe and p.pts is not None]
+    return [time_s for time_s in times_s if span[0] <= time_s <= span[1]]
+
+
+def copy_span(path: Path, span: Span, copy: Stream) -> Generator[av.Packet, None, None]:
+    """The packets for `copy` from one of the `copyable_starts`, up to the first that would show after the span."""
+    with open_input(path) as container:
+        stream, origin_s = first_video(container, path), origin_of(container)
+        start, end = (round((origin_s + Fraction(time_s)) / stream.time_base) for time_s in span)
+        container.seek(start - round(1 / stream.time_base), stream=stream)  # the index has decoding times
+        for packet in itertools.dropwhile(lambda p: p.pts != start, demux(container, [stream])):
+            if packet.pts is None or packet.pts >= end or packet.is_discard:
+                return
+            if packet.pts >= start:  # an open group's first frames refer to the group before
+                shift(packet, -start * stream.time_base).stream = copy
+                yield packet
 
 
 def upright_frames(

@@ -24,14 +24,13 @@ from bgmsep.media.demuxing import codec_of, decode_time_s, demux, is_cover, is_v
 from bgmsep.media.encoding import encode
 from bgmsep.media.reading import Sound
 from bgmsep.media.spool import Spool
-from bgmsep.media.video import encode_video, upright_frames
+from bgmsep.media.video import REORDERED_FRAMES, copy_span, copyable_starts, encode_video, first_video, upright_frames
 
 _MUTAGEN_CONTAINERS = ("mp3", "aac", "ac3", "eac3", "tta", "wv", "flac", "ogg", "asf")
 _COVER_TYPES = {"mjpeg": "image/jpeg", "png": "image/png"}
 _H264 = ("libx264", {"preset": "veryfast", "crf": "18", "bf": "0"})
 _VP8 = ("libvpx", {"deadline": "realtime", "cpu-used": "8", "crf": "8", "b": "20M"})
 _VIDEO_ENCODERS = {"webm": _VP8, "ogg": _VP8}
-_REORDERED = 16  # the furthest that a frame is stored from its place
 _PRIMING_PACKETS = 3  # an edit list hides this many in any MP4's audio
 
 
@@ -187,6 +186,10 @@ class _Remux:
             raise MediaError(f"{self.name} cannot hold {codec_of(stream)} video; use {remedy}")
         if not self.part:
             self.notes.append("encoded the video anew, to remove the frames that the source hides")
+        elif self._starts_on_key_frame(stream, self.part[0]) and self.target.accepts(stream):
+            copy = self.target.add_copy(output, stream)
+            self.encoded.append(_rising(self.stack.enter_context(closing(copy_span(self.sound.path, self.part, copy)))))
+            return copy
         frames = upright_frames(self.sound.path, self.part or (0, math.inf), index=stream.index)
         encoder, options = _VIDEO_ENCODERS.get(self.target.muxer, _H264)
         frame_rate = Fraction(1) * (stream.average_rate or 30)
@@ -195,6 +198,13 @@ class _Remux:
         )
         self.encoded.append(_rising(packets))
         return added
+
+    def _starts_on_key_frame(self, stream: Stream, start_s: float) -> bool:
+        if not self.is_same_kind or self.sound.container != "mov" or not stream.codec_context:
+            return False
+        assert isinstance(stream.container, InputContainer)
+        is_first = stream.index == first_video(stream.container, self.sound.path).index
+        return is_first and bool(copyable_starts(self.sound.path, (start_s - 1e-6, start_s + 1e-6)))
 
     def _would_show_hidden(self, stream: Stream) -> bool:
         """Whether a copy would show, or pass on, what an MP4's edit list hides. An MP4 copy can hide the two ends."""
@@ -272,7 +282,7 @@ class _Remux:
     def _hide_trimmed_ends(self, carried: list[Stream], draft: Path) -> None:
         for track, stream in enumerate(carried if self.target.demuxer == "mov" else ()):
             is_copy = stream.index in self.copies and is_video(stream)
-            if is_copy and any(entry.is_discard for entry in stream.index_entries[-_REORDERED:]):
+            if is_copy and any(entry.is_discard for entry in stream.index_entries[-REORDERED_FRAMES:]):
                 chunks.limit_edit(draft, track, float((stream.duration or 0) * stream.time_base))
 
     def _copied(self, source: InputContainer) -> Iterator[av.Packet]:

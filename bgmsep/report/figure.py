@@ -21,7 +21,7 @@ _TITLES = ("Before", "After", "Removed")
 
 
 def draw(job: Job, cleaned: Path, format: str) -> bytes:
-    """The picture as a "png" or "jpeg" file. All three panels share one colour scale."""
+    """The plot as a "png" or "jpeg" file. All three panels share one colour scale."""
     levels_db, duration_s = _levels(job, cleaned)
     figure = Figure(figsize=(11, 7), dpi=100, layout="constrained")
     panels = figure.subplots(3, sharex=True)

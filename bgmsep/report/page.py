@@ -1,4 +1,4 @@
-"""One self-contained HTML page, with pictures and A/B players."""
+"""One self-contained HTML page, with plots and A/B players."""
 
 import base64
 import io
@@ -20,7 +20,7 @@ from bgmsep.report.figure import draw
 from bgmsep.separation.cleaning import Job
 from bgmsep.workers import run_each
 
-MOST_SHOWN = 40  # files with a picture and players; the table lists every file
+MOST_SHOWN = 40  # files with a plot and players; the table lists every file
 EXCERPT_S = 30
 _CARDS_A_PROCESS = 4  # fewer do not pay for its start
 
@@ -73,7 +73,7 @@ def _card(numbered: tuple[int, Line]) -> dict[str, Any]:
     pair = pair / max(1.0, float(np.abs(pair).max()))
     sounds = zip(("Before", "After", "Removed"), map_on_cores(_mp3, [*pair, pair[0] - pair[1]]), strict=True)
     return {
-        "picture": _data_url("image/jpeg", draw(job, job.output, "jpeg")),
+        "plot": _data_url("image/jpeg", draw(job, job.output, "jpeg")),
         "sounds": {name: _data_url("audio/mpeg", sound) for name, sound in sounds},
         "from_s": job.start_s + skip_s,
         "length_s": pair.shape[-1] / RATE,

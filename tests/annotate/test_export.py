@@ -79,7 +79,7 @@ def test_clips_keep_their_timing_and_stand_the_right_way_up(tmp_path, name, code
     sound[14 * RATE] = 0.9
     rotation = 90 * (name != "a.ts")  # which has no such flag
     source = make_media(
-        tmp_path / name, sound, codec=codec, picture_s=24, flash_s=14,
+        tmp_path / name, sound, codec=codec, picture_s=24, flash_s=14, video_options={"x264-params": "scenecut=0"},
         prepare=lambda container: container.streams.video[0].set_display_rotation(rotation),
     )  # fmt: skip
     project = open_project(source)
@@ -111,8 +111,28 @@ def test_a_clip_holds_no_position_and_nothing_from_outside_it(tmp_path, kind):
     (clip,) = (tmp_path / "out/videos").iterdir()
     assert stored_s(clip) == pytest.approx([10 if kind == "long" else 4] * 2, abs=0.1)
     assert not re.search(b"loci|xyz|12.3456", clip.read_bytes()[:4000])
-    assert (packets(clip, video=0) == packets(source, video=0)) == (kind == "short")
+    assert kind != "short" or packets(clip, video=0) == packets(source, video=0)
     assert clip.stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("open_gop", [0, 1])
+def test_clips_move_to_a_key_frame_and_are_copied_with_nothing_from_outside(tmp_path, open_gop):
+    sound = np.zeros(24 * RATE)
+    sound[14 * RATE] = 0.9
+    groups = {"x264-params": f"keyint=50:scenecut=0:b-adapt=0:open-gop={open_gop}"}
+    source = make_media(tmp_path / "a.mov", sound, picture_s=24, flash_s=14, video_options=groups)
+    project = open_project(source)
+    label(project, source.name, 7.33, 18.5)
+    rows = export(project, tmp_path / "out").rows
+    assert [(row["start"], row["onset"], row["offset"]) for row in rows] == [(2, 5.33, 10), (12, 0, 6.5)]
+    clips = [tmp_path / f"out/videos/{row['sample_id']}.mp4" for row in rows]
+    for clip in clips:
+        assert set(packets(clip, video=0)) <= set(packets(source, video=0))
+        with av.open(clip) as file:
+            times_s = [frame.time for frame in file.decode(video=0)]
+        assert (len(times_s), times_s[0]) == (len(packets(clip, video=0)), 0)
+        assert 9.8 < times_s[-1] < 10
+    assert (flash_time(clips[1]), click_time(clips[1])) == pytest.approx((2, 2), abs=0.001)
 
 
 def test_the_list_of_videos_left_out_holds_no_absolute_path(videos, tmp_path):
