@@ -3,6 +3,7 @@
 import base64
 import logging
 import os
+import secrets
 import socket
 from pathlib import Path
 from typing import Any
@@ -44,10 +45,16 @@ def listen_on(port: int, app: Flask) -> BaseWSGIServer:
         raise InputError(f"cannot use port {port}: {cause}; choose another with --port") from error
 
 
+def address_of(web: BaseWSGIServer) -> str:
+    """With the token, which keeps the machine's other accounts out."""
+    assert isinstance(web.app, Flask)
+    return f"http://{HOST}:{web.port}/?token={web.app.config['TOKEN']}"
+
+
 def create_app(project: Project, annotator: str, scratch: Path) -> Flask:
     """`annotator` is the name that a new tab starts with."""
     app = Flask(__name__)
-    app.config.update(TRUSTED_HOSTS=[HOST, "localhost"], MAX_CONTENT_LENGTH=10_000)
+    app.config.update(TRUSTED_HOSTS=[HOST, "localhost"], MAX_CONTENT_LENGTH=10_000, TOKEN=secrets.token_hex(24))
     _guard(app)
     _add_labels(app, project, annotator)
     _add_media(app, project, scratch)
@@ -62,8 +69,21 @@ def _guard(app: Flask) -> None:
         if request.headers.get("Origin", own) != own or (from_elsewhere and request.path != "/"):  # links may open "/"
             abort(403, "only the labelling page may ask for this")
 
+    def cookie_name() -> str:
+        return f"avel-{request.host.partition(':')[2]}"  # a browser shares cookies between a host's ports
+
+    def is_token(text: str) -> bool:
+        return secrets.compare_digest(text.encode(), app.config["TOKEN"].encode())
+
+    @app.before_request
+    def require_token() -> None:
+        if not is_token(request.args.get("token", "")) and not is_token(request.cookies.get(cookie_name(), "")):
+            abort(403, "open the whole address that `avel annotate` printed, with its token; then try once more")
+
     @app.after_request
     def add_headers(response: Response) -> Response:
+        if is_token(request.args.get("token", "")):
+            response.set_cookie(cookie_name(), app.config["TOKEN"], httponly=True, samesite="Strict")
         response.headers.update(_HEADERS)
         return response
 

@@ -58,7 +58,7 @@ def annotate(
         if folder.links_out:
             click.echo(f"left out {folder.links_out} video(s) linked from outside the folder; see --follow-links")
         click.echo(printable(f"{len(folder.names):,} video(s); entries are saved to {project.store.path}"))
-        click.echo(f"open http://{server.HOST}:{web.port}/ in your browser; Ctrl-C stops")
+        click.echo(f"open {server.address_of(web)} in your browser; Ctrl-C stops")
         web.serve_forever()
 
 

@@ -28,7 +28,13 @@ def project(videos):
 
 @pytest.fixture
 def client(project, tmp_path):
-    return server.create_app(project, "a", tmp_path).test_client()
+    return admitted(server.create_app(project, "a", tmp_path))
+
+
+def admitted(app):
+    client = app.test_client()
+    client.get("/api/folder", query_string={"token": app.config["TOKEN"]})
+    return client
 
 
 def save(client, headers=None, **changes):
@@ -63,6 +69,15 @@ def test_other_hosts_and_origins_are_refused(client, project, headers):
     assert save(client, {"Origin": "http://localhost", "Sec-Fetch-Site": "same-origin"}).status_code == 200
 
 
+@pytest.mark.parametrize("token", [{}, {"token": "guess"}, {"token": "é"}])
+def test_nothing_is_served_or_saved_without_the_token(client, project, token):
+    stranger = client.application.test_client()
+    for route in ("/", "/api/folder", "/api/video", "/media/video", "/media/sound"):
+        assert stranger.get(route, query_string=FIRST | token).status_code == 403
+    assert stranger.post("/api/video", query_string=FIRST | token, json=EVENT).status_code == 403
+    assert project.store.entries_after(0) == []
+
+
 def test_only_the_folders_videos_are_served_and_in_ranges(client, videos, originals):
     with client.get("/media/video", query_string=FIRST, headers={"Range": "bytes=10-29"}) as part:
         assert (part.status_code, part.data) == (206, (videos / "dog/0.mp4").read_bytes()[10:30])
@@ -78,7 +93,7 @@ def test_only_the_folders_videos_are_served_and_in_ranges(client, videos, origin
 
 def test_of_several_tabs_saving_at_once_one_wins_and_no_entry_is_lost(client, project):
     with ThreadPoolExecutor(4) as tabs:
-        answers = list(tabs.map(lambda n: save(client.application.test_client(), offset_s=2 + n / 10), range(4)))
+        answers = list(tabs.map(lambda n: save(admitted(client.application), offset_s=2 + n / 10), range(4)))
     assert sorted(answer.status_code for answer in answers) == [200, 409, 409, 409]
     assert save(client, annotator="A ").status_code == 409
     assert save(client, replacing=1, offset_s=4).json["own"]["offset_s"] == 4
