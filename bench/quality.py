@@ -17,15 +17,6 @@ from bench import recipes
 from bench.corpus import RATE, corpus, scorecard
 from bench.speed.inputs import write_video
 from bgmsep.dsp.masks import soft_mask
-from bgmsep.methods import Estimate
-from bgmsep.methods.listening import listen
-from bgmsep.methods.masking import mask_music
-from bgmsep.methods.reporting import report
-
-
-def prior_alone(clips, guide):
-    guess = listen(clips, guide)
-    return Estimate(mask_music(clips, guess.event_share, guess.playing), report("prior", clips, guess.playing))
 
 
 def oracle(clip):
@@ -48,7 +39,7 @@ def parts(data, count):
     right, wrong = (lambda clip: clip.label), (lambda clip: "rooster" if clip.label == "rain" else "rain")
     rows = {
         "self-nmf": (ours("self-nmf"), "gap", "full"),
-        "the prior alone": (ours(prior_alone), "gap", "full"),
+        "neural": (ours("neural"), "gap", "full"),
         "self-nmf, no prior": (ours("self-nmf", prior=False), "gap", "full"),
         "self-nmf, no prior, boundaries": (ours("self-nmf", marked=True, prior=False), "gap"),
         "template-nmf, class": (ours("template-nmf", label=right), "gap", "full"),

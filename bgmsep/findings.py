@@ -33,11 +33,13 @@ class Findings:
     tracks: tuple[TrackMatch, ...] = ()
     notes: tuple[str, ...] = ()
     other_music_spans: tuple[Span, ...] = ()  # music that no reference names, and that was left in
+    used_network: bool = False  # whether the network's mask guided the methods
 
     def __str__(self) -> str:
         parts = ["nothing removed" if self.other_music_spans else "no music found"]
         if self.music_spans:
-            parts = [f"{' and '.join(self.methods)} found music ({self.music_share:.0%} of the energy)"]
+            workers = ["the network"] * self.used_network + [name for name in self.methods if name != "neural"]
+            parts = [f"{' and '.join(workers)} found music ({self.music_share:.0%} of the energy)"]
         if self.labels:
             parts.append(f"event templates: {', '.join(self.labels)}")
         parts += [f"track {track}" for track in self.tracks[:3]]
@@ -60,6 +62,7 @@ class Findings:
             tuple(TrackMatch(**track) for track in fields["tracks"]),
             tuple(fields["notes"]),
             tuple(map(tuple, fields.get("other_music_spans", ()))),
+            fields.get("used_network", False),
         )
 
     def shifted(self, by_s: float) -> "Findings":
@@ -77,6 +80,7 @@ class Findings:
             methods=_unique(part.methods for part in parts),
             music_spans=_join_spans(span for part in parts for span in part.music_spans),
             other_music_spans=_join_spans(span for part in parts for span in part.other_music_spans),
+            used_network=any(part.used_network for part in parts),
             labels=_unique(part.labels for part in parts),
             tracks=_join_tracks(track for part in parts for track in part.tracks),
             notes=_unique(part.notes for part in parts),

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import av
 import numpy as np
+import pytest
 import soundfile
 import soxr
 
 import bgmsep
 from bgmsep.findings import Findings
-from bgmsep.methods import Estimate
+from bgmsep.methods import Estimate, method_names
 
 RATE = 44100
 FPS = 25
@@ -163,3 +164,8 @@ def visible_files(folder):
     return sorted(
         p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file() and p.name != ".bgmsep.lock"
     )
+
+
+def with_and_without_the_network(test):
+    cases = [(method, prior) for method in method_names() for prior in (True, False) if prior or method != "neural"]
+    return pytest.mark.parametrize(("method", "prior"), cases)(test)

@@ -7,7 +7,7 @@ import pytest
 
 # Each may import only itself and those after it.
 BGMSEP = [
-    "__main__", "cli", "parity", "batch", "report", "separation", "methods", "tracks", "bank", "prior", "annotations",
+    "__main__", "cli", "parity", "batch", "report", "separation", "methods", "tracks", "prior", "bank", "annotations",
     "media", "devices", "dsp", "scene", "findings", "times", "files", "plugins", "progress", "parallel",
     "workers", "errors",
 ]  # fmt: skip

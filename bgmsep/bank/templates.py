@@ -22,7 +22,12 @@ class Cluster(NamedTuple):
 
 def describe(sound: np.ndarray) -> Cluster:
     """The loud frames of a mono recording, weighing 1 together."""
-    band_power = bands.pool(power(Stft.for_rate(RATE).forward(sound / (np.abs(sound).max(initial=0) + 1e-30)))).T
+    spectrum = Stft.for_rate(RATE).forward(sound / (np.abs(sound).max(initial=0) + 1e-30))
+    return loud_frames(bands.pool(power(spectrum)).T)
+
+
+def loud_frames(band_power: np.ndarray) -> Cluster:
+    """The same from (frames, BANDS) powers."""
     energy = band_power.sum(1)
     loud = energy > _QUIET * energy.max()
     spectra, weights = np.sqrt(band_power[loud]), np.sqrt(energy[loud])

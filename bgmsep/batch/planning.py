@@ -34,7 +34,8 @@ def plan(
             output = (folder / source.relative_to(base)).with_suffix(
                 ".preview" * common.is_part + output_suffix(source, format)
             )
-            job = replace(common, source=source, output=output, music_output=music_name(output) if save_music else None)
+            music_output = music_name(output) if save_music else None
+            job = replace(common, source=source, output=output, music_output=music_output, converts=bool(format))
             jobs.append(annotated(job, annotations))
     if not jobs:
         raise MediaError(f"no audio or video was found in {', '.join(map(str, paths))}; check the path")

@@ -29,7 +29,7 @@ class Settings:
     bank: Path | None = None
     reference: tuple[Path, ...] = ()
     strength: float = 1.0
-    prior: bool | Path = True
+    prior: bool | str | Path = True
     device: str = "auto"
     all_music: bool = False
 

@@ -35,7 +35,7 @@ Examples:
     "--method",
     default="auto",
     metavar="NAME",
-    help="auto, self-nmf, template-nmf, lms, or a plugin.  [default: auto]",
+    help="auto, neural, self-nmf, template-nmf, lms, or a plugin.  [default: auto]",
 )
 @click.option(
     "--strength", type=float, default=1.0, metavar="0..1", help="How much of the music to remove.  [default: 1]"
@@ -60,7 +60,7 @@ Examples:
 @click.option("--to", "end_s", type=Time(), help="Preview up to here.")
 @track_option
 @click.option("--no-prior", is_flag=True, help="Run the paper's plain method, without the network.")
-@click.option("--prior", type=PATH, help="Weights from `bgmsep train`, in place of the shipped ones.")
+@click.option("--prior", metavar="NAME|FILE", help="The network: small, or weights from `bgmsep train`.")
 @device_option
 @jobs_option
 @click.option("--scheduler", metavar="tls://HOST:PORT", help="Run on this Dask cluster.")

@@ -20,6 +20,7 @@ from bgmsep.files import absolute, atomic, check_outputs
 from bgmsep.findings import Findings, Span
 from bgmsep.media.containers import Target
 from bgmsep.parallel import usable_cores
+from bgmsep.prior.model import SHIPPED
 from bgmsep.progress import progress_bar
 from bgmsep.separation.cleaning import Job, clean, name_outputs
 
@@ -50,14 +51,15 @@ class Request:
     end_s: float | None
     track: int | None
     no_prior: bool
-    prior: Path | None
+    prior: str | None
     device: str
     jobs: int | None
     scheduler: str | None
     overwrite: bool
 
     def settings(self) -> Settings:
-        bank, prior = (path.absolute() if path else None for path in (self.bank, self.prior))
+        bank = self.bank and self.bank.absolute()
+        prior = self.prior if self.prior is None or self.prior in SHIPPED else Path(self.prior).absolute()
         songs = tuple(dict.fromkeys(path.absolute() for path in self.reference))
         return Settings(
             self.method, bank, songs, self.strength, prior or not self.no_prior, self.device, self.all_music

@@ -1,5 +1,6 @@
 """`bgmsep train`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,16 @@ import click
 
 from bgmsep.cli.common import PATH, overwrite_option, printable, require_extra
 from bgmsep.progress import progress_bar
+
+_KINDS = {
+    "events": "music-free sounds",
+    "speech": "talking, which is kept, and from which singing is synthesised",
+    "music": "instrumental music",
+    "songs": "music with vocals",
+    "singing": "unaccompanied singing",
+    "instruments": "solo instruments",
+    "rooms": "impulse responses",
+}
 
 
 class Weighted(click.ParamType):
@@ -19,31 +30,43 @@ class Weighted(click.ParamType):
         return Path(path), click.FloatRange(0, 1e6, min_open=True).convert(weight, param, ctx)
 
 
+def _folder_options(command: Callable) -> Callable:
+    for kind, holds in reversed(_KINDS.items()):
+        option = click.option(f"--{kind}", type=Weighted(), multiple=True, help=f"A folder of {holds}. Repeatable.")
+        command = option(command)
+    return command
+
+
 @click.command()
-@click.option(
-    "--events", type=Weighted(), multiple=True, required=True, help="A folder of music-free sounds. Repeatable."
-)
-@click.option("--music", type=Weighted(), multiple=True, required=True, help="A folder of music. Repeatable.")
-@click.option("--speech", type=PATH, help="A folder of speech, from which singing is synthesised over the music.")
+@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path), required=False)
+@_folder_options
 @click.option("-o", "--output", type=PATH, required=True, help="The weights to write, such as prior.npz.")
+@click.option("--size", type=click.Choice(["small", "large"]), default="small", help="The network.  [default: small]")
 @click.option("--steps", type=click.IntRange(1), default=30_000, help="Batches to learn from.  [default: 30000]")
-@click.option("--start-from", type=PATH, help="Weights to carry on from, such as those of a stopped run.")
+@click.option("--start-from", type=PATH, help="Weights to fine-tune; the network is then of their size.")
 @click.option(
     "--bfloat16", is_flag=True, help="Several times faster on CPUs with AVX-512 BF16 or AMX, and slower on others."
 )
 @click.option("--seed", type=click.IntRange(0), default=0)
 @overwrite_option
-def train(output: Path, overwrite: bool, **recipe: Any) -> None:
-    """Train the music prior. Use the weights with `bgmsep clean --prior FILE`."""
-    from bgmsep.files import check_outputs
+def train(data: Path | None, output: Path, **options: Any) -> None:
+    """Train the network; run the same command again to resume. Use the weights with `bgmsep clean --prior FILE`.
 
-    require_extra("train", "training", "torch")
-    check_outputs([output], filter(None, [recipe["start_from"]]), overwrite=overwrite)
-    from bgmsep.prior.training.recipe import train_prior
+    DATA is a folder whose subfolders are named like the options: events, speech, music and so on.
+    """
+    folders = {
+        kind: [(data / kind, 1.0), *options.pop(kind)] if data and (data / kind).is_dir() else options.pop(kind)
+        for kind in _KINDS
+    }
+    if missing := [kind for kind in ("events", "music") if not folders[kind]]:
+        raise click.UsageError(f"training needs {missing[0]}; give --{missing[0]}, or DATA with that subfolder")
+    require_extra("train", "training", "torch", "scipy")
+    from bgmsep.prior.training.run import Run
 
-    with progress_bar(recipe["steps"], "step") as bar:
-        for step, error_db, prior in train_prior(**recipe):
-            prior.save(output)  # a stopped run keeps what it has learned
+    run = Run(folders, output, **options)
+    with progress_bar(run.steps, "step", initial=run.trainer.step) as bar:
+        for step, error_db, _ in run.train():
             bar.set_postfix_str(f"error {error_db:.2f} dB", refresh=False)
             bar.update(step - bar.n)
     click.echo(printable(f"wrote {output}; the training error is {error_db:.2f} dB of the mixture"))
+    click.echo(printable(f"{run.folder} holds the checkpoint and the decoded audio; remove it to free the space"))

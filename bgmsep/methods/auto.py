@@ -44,6 +44,7 @@ def _mask(clips: Clips, guide: Guide, guess: Guess) -> Estimate:
 def _other_music(clips: Clips, rest: Clips, guess: Guess) -> Deferred:
     """Where music still plays in `rest`, louder than the residue of what was cancelled."""
     xp = namespace(rest.audio)
+    assert guess.event_share is not None
     left = xp.sum(rest.band_power * (1 - guess.event_share), axis=-2)
     gone = xp.sum(sum_channels(power(clips.spectrum - rest.spectrum)), axis=-2)
     is_louder = clips.frames.moving_mean(left - _RESIDUE * gone, _SECOND) > 0

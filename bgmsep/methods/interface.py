@@ -66,13 +66,13 @@ class Guide:
 
     prior: Prior | None  # None asks for the plain method
     bank: "Bank | None" = None
-    references: "Sequence[Tracks]" = ()  # the songs that the user named, one in each
+    reference: "Sequence[Tracks]" = ()  # the songs that the user named, one in each
     all_music: bool = False  # also mask other music, even where a known track plays
 
     @property
     def only_references(self) -> bool:
         """Whether the named songs are all that is to be removed."""
-        return bool(self.references) and self.bank is None and not self.all_music
+        return bool(self.reference) and self.bank is None and not self.all_music
 
     @cached_property
     def template_bank(self) -> "Bank":

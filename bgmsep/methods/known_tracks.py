@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def has_tracks(guide: Guide) -> bool:
-    return bool(guide.references or (guide.bank and guide.bank.tracks))
+    return bool(guide.reference or (guide.bank and guide.bank.tracks))
 
 
 def cancel_tracks(clips: Clips, guide: Guide) -> tuple[Estimate, Array]:
@@ -26,8 +26,8 @@ def cancel_tracks(clips: Clips, guide: Guide) -> tuple[Estimate, Array]:
     so they are fitted once more (backfitting).
     """
     groups = [
-        [*guide.references[:1], *([guide.bank.music] if guide.bank else [])],
-        *([r] for r in guide.references[1:]),
+        [*guide.reference[:1], *([guide.bank.music] if guide.bank else [])],
+        *([r] for r in guide.reference[1:]),
     ]
     fits: dict[int, tuple[Estimate, Array]] = {}
     for number in [*range(len(groups))] * 2:

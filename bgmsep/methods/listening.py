@@ -19,6 +19,10 @@ class Guess(NamedTuple):
     event_share: Array | None  # (clips, BANDS, frames) from the prior; None without it
     outside: Array  # (clips, 1, frames): 1 in frames known, or without the prior assumed, to hold no event
 
+    @property
+    def by_network(self) -> bool:
+        return self.event_share is not None
+
     def within(self, flags: Array) -> "Guess":
         return self._replace(playing=self.playing & flags)
 

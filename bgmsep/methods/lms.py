@@ -47,7 +47,10 @@ def _with_templates(clips: Clips, guide: Guide, guess: Guess) -> Estimate:
     adaptive.process(pad(event + music, 0, delay + 2 * taps), pad(event, delay, 2 * taps))
     kept = adaptive.apply(pad(clips.audio, 0, delay))[..., delay:]
     gate = ramp(fade(clips, guess.playing), hop, kept.shape[-1])
-    return Estimate((clips.audio - kept) * gate[:, None, :], report("lms", clips, guess.playing, choice.findings))
+    return Estimate(
+        (clips.audio - kept) * gate[:, None, :],
+        report("lms", clips, guess.playing, choice.findings, network=guess.by_network),
+    )
 
 
 def _sound_of(clips: Clips, magnitudes: Array, seed: int) -> Array:

@@ -9,14 +9,16 @@ from bgmsep.findings import Findings, Span
 from bgmsep.methods.interface import Clips, Deferred, Estimate
 
 
-def report(method: str, clips: Clips, playing: Array, extras: Deferred | None = None) -> Deferred:
+def report(
+    method: str, clips: Clips, playing: Array, extras: Deferred | None = None, *, network: bool = False
+) -> Deferred:
     """Where music is `playing` (clips, frames), with `extras` for the clips that have any."""
     spans_of = _span_reader(clips)
 
     def describe(flags: np.ndarray, *more: np.ndarray) -> Sequence[Findings]:
         others = extras.describe(*more) if extras else [Findings()] * len(flags)
         return [
-            Findings.merge([Findings((method,), spans), other]) if spans else Findings()
+            Findings.merge([Findings((method,), spans, used_network=network), other]) if spans else Findings()
             for spans, other in zip(spans_of(flags), others, strict=True)
         ]
 

@@ -19,7 +19,7 @@ def from_guess(clips: Clips, guess: Guess) -> Estimate:
     if not maybe(guess.playing):
         return no_music(clips)
     music = mask_music(clips, blend(guess, fitted_odds(Fitter(clips, guess))), guess.playing)
-    return Estimate(music, report("self-nmf", clips, guess.playing))
+    return Estimate(music, report("self-nmf", clips, guess.playing, network=guess.by_network))
 
 
 def fitted_odds(fitter: Fitter) -> Array:

@@ -30,10 +30,10 @@ def from_guess(clips: Clips, guide: Guide, guess: Guess, *, least_likeness: floa
         odds = odds + weight * log_odds(*fit_with_bank(fitter, choice))
     if maybe(weight < 1):
         odds = odds + (1 - weight) * self_nmf.fitted_odds(fitter)
-    findings = report("template-nmf", clips, guess.playing & matches, choice.findings)
+    findings = report("template-nmf", clips, guess.playing & matches, choice.findings, network=guess.by_network)
     return Estimate(
         mask_music(clips, blend(guess, odds), guess.playing),
-        findings.plus(report("self-nmf", clips, guess.playing & ~matches)),
+        findings.plus(report("self-nmf", clips, guess.playing & ~matches, network=guess.by_network)),
     )
 
 

@@ -5,86 +5,110 @@ A U-Net of three levels. *Fine* sees 4 bands of one frame, *coarse* 16 bands of 
 every layer is one matrix product.
 """
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from bgmsep.dsp.arrays import Array, Namespace, at_least, squared_norm
 from bgmsep.dsp.bands import BANDS
 from bgmsep.dsp.extent import FULL, Extent
-from bgmsep.prior.features import PLANES
+from bgmsep.prior.features import MONO_PLANES, PLANES
 
 _PATCH = 4
 _FINE_POSITIONS = BANDS // _PATCH
 _COARSE_POSITIONS = _FINE_POSITIONS // _PATCH
-_DOWN_DILATIONS, _WHOLE_DILATIONS, _UP_DILATIONS = (1, 2), (1, 3, 9), (1, 4)
 _TIME, _FREQUENCY = 1, 2
 
 
-def weight_shapes(fine: int = 32, coarse: int = 64, whole: int = 128) -> dict[str, tuple[int, ...]]:
-    """Every weight's name and shape, for the given channel counts."""
-    layers = {
-        "stem": (3 * _PATCH * PLANES, fine),
-        "fine.down.out": (3 * fine, fine),
-        "to_coarse": (2 * _PATCH * fine, coarse),
-        "to_whole": (_COARSE_POSITIONS * coarse, whole),
-        "similarity": (whole, 64),
-        "recall.in": (coarse, coarse),
-        "recall.out": (coarse, coarse),
-        "from_whole.out": (whole, _COARSE_POSITIONS * coarse),
-        "from_coarse": (coarse, 2 * _PATCH * fine),
-        "fine.context": (fine, fine),
-        "fine.up": (3 * fine, fine),
-        "mask": (fine, _PATCH),
-        "skip.mask": (fine, _PATCH),
-        "presence": (whole, 1),
-    }
-    for stage, dilations, width in (
-        ("down", _DOWN_DILATIONS, coarse),
-        ("whole", _WHOLE_DILATIONS, whole),
-        ("up", _UP_DILATIONS, coarse),
-    ):
-        for block in range(len(dilations)):
-            layers[f"{stage}{block}.in"] = (3 * width, width)
-            layers[f"{stage}{block}.context"] = (width, width)
-            layers[f"{stage}{block}.out"] = (width if stage == "whole" else 3 * width, width)
-    positions = {"stem": _FINE_POSITIONS, "fine.up": _FINE_POSITIONS, "to_coarse": _COARSE_POSITIONS}
-    biases = {f"{name}.bias": (positions.get(name, 1), outputs) for name, (_, outputs) in layers.items()}
-    return {**layers, **biases}
+@dataclass(frozen=True)
+class Architecture:
+    """The network's shape, which a file of weights carries."""
+
+    planes: int = PLANES
+    fine: int = 32  # channels at each level
+    coarse: int = 64
+    whole: int = 128
+    down_dilations: tuple[int, ...] = (1, 2)  # one for each residual block
+    whole_dilations: tuple[int, ...] = (1, 3, 9)
+    up_dilations: tuple[int, ...] = (1, 4)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Architecture":
+        fields: dict[str, Any] = dict(json.loads(text))
+        fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+        own = cls(**fields)
+        dilations = own.down_dilations + own.whole_dilations + own.up_dilations
+        if own.planes not in (MONO_PLANES, PLANES) or min(dilations) < 1:
+            raise ValueError(f"{own} is no network")
+        return own
+
+    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Every weight's name and shape."""
+        fine, coarse, whole = self.fine, self.coarse, self.whole
+        layers = {
+            "stem": (3 * _PATCH * self.planes, fine),
+            "fine.down.out": (3 * fine, fine),
+            "to_coarse": (2 * _PATCH * fine, coarse),
+            **_block_shapes("down", self.down_dilations, coarse, taps=3),
+            "to_whole": (_COARSE_POSITIONS * coarse, whole),
+            **_block_shapes("whole", self.whole_dilations, whole, taps=1),
+            "from_whole.out": (whole, _COARSE_POSITIONS * coarse),
+            "similarity": (whole, 64),
+            "recall.in": (coarse, coarse),
+            "recall.out": (coarse, coarse),
+            **_block_shapes("up", self.up_dilations, coarse, taps=3),
+            "from_coarse": (coarse, 2 * _PATCH * fine),
+            "fine.context": (fine, fine),
+            "fine.up": (3 * fine, fine),
+            "mask": (fine, _PATCH),
+            "skip.mask": (fine, _PATCH),
+            "presence": (whole, 1),
+        }
+        positions = {"stem": _FINE_POSITIONS, "fine.up": _FINE_POSITIONS, "to_coarse": _COARSE_POSITIONS}
+        return layers | {f"{name}.bias": (positions.get(name, 1), outputs) for name, (_, outputs) in layers.items()}
+
+
+def _block_shapes(stage: str, dilations: tuple[int, ...], width: int, taps: int) -> dict[str, tuple[int, int]]:
+    inputs = {"in": 3 * width, "context": width, "out": taps * width}
+    return {f"{stage}{block}.{name}": (size, width) for block in range(len(dilations)) for name, size in inputs.items()}
+
+
+FORMAT_1 = Architecture(planes=MONO_PLANES)  # files of that format all have this one
+SIZES = {"small": Architecture(), "large": Architecture(fine=64, coarse=128, whole=256)}
 
 
 @dataclass(frozen=True)
 class Network:
+    architecture: Architecture
     weights: Mapping[str, Array]
     xp: Namespace
 
     def __call__(self, planes: Array, paired: Extent = FULL) -> tuple[Array, Array]:
         """Logits of each cell's event share (clips, frames, BANDS), and of music playing (clips, frames / 2).
 
-        `planes` is (clips, frames, BANDS, PLANES), with an even number of frames; `paired` counts them in twos.
+        `planes` is (clips, frames, BANDS, planes), with an even number of frames; `paired` counts them in twos.
         """
-        xp = self.xp
+        xp, shape = self.xp, self.architecture
         clips, frames = planes.shape[:2]
         pairs, single = frames // 2, paired.in_steps_of(0.5)
 
-        fine = self._convolve(
-            "stem", xp.reshape(single.keep(planes, _TIME), (clips, frames, _FINE_POSITIONS, -1)), _TIME
-        )
+        planes = xp.reshape(single.keep(planes, _TIME), (clips, frames, _FINE_POSITIONS, -1))
+        fine = self._convolve("stem", planes, _TIME)
         fine = fine + self._convolve("fine.down.out", self._relu(fine), _FREQUENCY)
 
         patches = xp.reshape(self._relu(fine), (clips, pairs, 2, _COARSE_POSITIONS, -1))
-        coarse = self._dense("to_coarse", xp.concat([patches[:, :, 0, ...], patches[:, :, 1, ...]], axis=-1))
-        coarse = self._blocks("down", coarse, _DOWN_DILATIONS, paired)
+        coarse = self._dense("to_coarse", xp.reshape(self._swap(patches), (clips, pairs, _COARSE_POSITIONS, -1)))
+        coarse = self._blocks("down", coarse, shape.down_dilations, paired)
 
         whole = self._dense("to_whole", xp.reshape(self._normalise(coarse), (clips, pairs, 1, -1)))
-        whole = self._normalise(self._blocks("whole", whole, _WHOLE_DILATIONS, paired))
+        whole = self._normalise(self._blocks("whole", whole, shape.whole_dilations, paired))
 
         coarse = coarse + xp.reshape(self._dense("from_whole.out", whole), coarse.shape)
-        coarse = self._blocks("up", coarse + self._recall(coarse, whole, paired), _UP_DILATIONS, paired)
+        coarse = self._blocks("up", coarse + self._recall(coarse, whole, paired), shape.up_dilations, paired)
 
-        patches = self._dense("from_coarse", self._normalise(coarse))
-        half = patches.shape[-1] // 2
-        fine = fine + xp.reshape(xp.stack([patches[..., :half], patches[..., half:]], axis=2), fine.shape)
-        active = self._relu(fine)
+        patches = xp.reshape(self._dense("from_coarse", self._normalise(coarse)), (*coarse.shape[:3], 2, -1))
+        active = self._relu(fine + xp.reshape(self._swap(patches), fine.shape))
         last = self._in_context("fine.up", "fine.context", active, 1, single)
         logits = self._dense("mask", self._relu(last)) + self._dense("skip.mask", active)
         return xp.reshape(logits, (clips, frames, BANDS)), self._dense("presence", whole)[..., 0, 0]
@@ -94,11 +118,8 @@ class Network:
         for block, dilation in enumerate(dilations):
             name = f"{stage}{block}"
             hidden = self._relu(self._in_context(f"{name}.in", f"{name}.context", self._normalise(x), dilation, extent))
-            x = x + (
-                self._dense(f"{name}.out", hidden)
-                if stage == "whole"
-                else self._convolve(f"{name}.out", hidden, _FREQUENCY)
-            )
+            out = f"{name}.out"
+            x = x + (self._convolve(out, hidden, _FREQUENCY) if x.shape[_FREQUENCY] > 1 else self._dense(out, hidden))
         return x
 
     def _recall(self, coarse: Array, whole: Array, extent: Extent) -> Array:
@@ -138,6 +159,10 @@ class Network:
             here[late] += before[early]
             here[early] += after[late]
         return here
+
+    def _swap(self, patches: Array) -> Array:
+        """Exchange a pair's two frames with the positions."""
+        return self.xp.permute_dims(patches, (0, 1, 3, 2, 4))
 
     def _normalise(self, x: Array) -> Array:
         return x * (squared_norm(x)[..., None] / x.shape[-1] + 1e-3) ** -0.5

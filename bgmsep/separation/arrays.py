@@ -50,14 +50,14 @@ def separate(
         audio: (samples,) or (channels, samples), as NumPy, CuPy or torch; the same kind comes back.
             Integers are read at their full scale and come back as float32 at ±1.
         sample_rate: In Hz.
-        method: "auto", "self-nmf", "template-nmf", "lms", or a plugin's name.
+        method: "auto", "neural", "self-nmf", "template-nmf", "lms", or a plugin's name.
         events: [(start_s, end_s), ...] where the wanted sound is, if known.
         bank: Event templates and music tracks, as a `Bank` or its path.
         label: The event's class in the bank, if known.
         reference: The song to remove, as a path or (array, sample_rate); or a list of songs. Other music stays.
         all_music: Beside known tracks, also remove other music, even where the two overlap.
         strength: The share of the music to remove; 0 leaves the audio alone.
-        prior: False runs the plain method; a path uses weights from `bgmsep train`.
+        prior: The network: "small", or the path of weights from `bgmsep train`. False runs the plain method.
         device: "auto", "cpu" or "cuda".
     """
     (result,) = separate_many(

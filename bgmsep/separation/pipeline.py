@@ -55,18 +55,20 @@ class Separator:
             raise InputError(f"a strength of {strength!r} is out of range; use 0 (leave alone) to 1 (remove all)")
         self.method, self.strength = method if callable(method) else load_method(method), float(strength)
         songs = songs_of(reference)
-        if songs and method in ("self-nmf", "template-nmf"):
+        if songs and method in ("neural", "self-nmf", "template-nmf"):
             raise InputError(f"{method} cannot use a reference; use the method auto or lms")
+        if method == "neural" and prior is False:
+            raise InputError("the method neural is the network alone, so it needs one; leave out --no-prior")
         if all_music and method == "lms":
             raise InputError("lms puts no mask on what it cancels, so it cannot remove all music; use the method auto")
         self.device = choose_device(device)
-        self.guide = Guide(Prior.load(prior) if not isinstance(prior, bool) else Prior.shipped() if prior else None)
+        self.guide = Guide(Prior.chosen(prior))
         if bank is not None:
             from bgmsep.bank import Bank
 
             self.guide = replace(self.guide, bank=bank if isinstance(bank, Bank) else Bank.load(bank))
         names = [f"reference {number + 1}" for number in range(len(songs))] if len(songs) > 1 else ["reference"]
-        self.guide = replace(self.guide, references=list(map(_load_song, songs, names)), all_music=all_music)
+        self.guide = replace(self.guide, reference=list(map(_load_song, songs, names)), all_music=all_music)
         # A folder job's workers swap this for the engine that they share.
         self.engine: Callable[[Iterable[Order]], Iterator[Result]] = Engine(
             self.method, self.guide, self.device, threads
@@ -101,7 +103,7 @@ class Separator:
         if has_tracks(self.guide) and not found.tracks and self.method in map(load_method, ("auto", "lms")):
             notes.append("no known track matched")
         elif found.tracks:
-            named = [tracks.tracks[0].name for tracks in self.guide.references]
+            named = [tracks.tracks[0].name for tracks in self.guide.reference]
             notes += [f'"{name}" was not heard' for name in named if all(name != t.name for t in found.tracks)]
         is_consulted = found.labels or (found.music_spans and self.guide.bank and self.guide.bank.labels)
         if is_consulted and label is not None and str(label) not in self.guide.template_bank.labels:

@@ -12,6 +12,7 @@ import soundfile
 
 from bgmsep import Bank
 from bgmsep.prior import Prior
+from bgmsep.prior.network import SIZES
 from tests.helpers import RATE, assert_refused, run
 from tests.manual import ENVIRONMENT, scripts
 
@@ -23,7 +24,12 @@ dask() {
     if [ "$1" = worker ]; then set -- "$@" --nworkers 1 --no-nanny; fi
     command dask "$@"
 }
-python() { mkdir -p "$2"; for kind in events scores bands; do cp -r ../shared/corpus/music/train "$2/$kind"; done; }
+python() {  # bench.gather, which has tests of its own
+    [ "$1 $2" = "-m bench.gather" ]
+    for group in events/corpus-dog speech/corpus-speech music/tunes; do
+        mkdir -p "$3/$group"; cp ../shared/corpus/music/train/* "$3/$group"
+    done
+}
 """
 
 # The scheduler speaks TLS, and hangs up on a client that has no key. One that let it in would send its greeting.
@@ -76,7 +82,7 @@ def test_a_tls_scheduler_without_its_key_gets_one_line(wav):
 @pytest.fixture
 def checkout(tmp_path, event, music):
     """An empty folder, beside a corpus of two sounds."""
-    for name, sound in {"events/train/speech/1.wav": event, "music/train/los-rombos--fantasma.ogg": music}.items():
+    for name, sound in {"events/train/speech/1.wav": event, "music/train/tune.ogg": music}.items():
         (path := tmp_path / "shared/corpus" / name).parent.mkdir(parents=True)
         soundfile.write(path, sound, RATE, format="WAV")
     (tmp_path / "checkout").mkdir()
@@ -90,5 +96,6 @@ def test_the_starter_banks_recipe(checkout):
 
 def test_the_priors_recipe(checkout):
     pytest.importorskip("torch", reason="needs the train extra")
-    run_script(scripts("docs/prior.md")[0].replace("27000", "1"), checkout)
-    assert Prior.load(checkout / "prior.npz").weights.keys() == Prior.shipped().weights.keys()
+    (gather,) = scripts("docs/training-data.md")
+    run_script(gather + scripts("docs/prior.md")[0].replace("72000", "1"), checkout)
+    assert Prior.load(checkout / "bench/runs/large.npz").architecture == SIZES["large"]

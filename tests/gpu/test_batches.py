@@ -8,11 +8,11 @@ import pytest
 import bgmsep
 from bgmsep import InputError, separate, separate_many
 from bgmsep.dsp.transfers import to_numpy
-from bgmsep.methods import Estimate, method_names
+from bgmsep.methods import Estimate
 from bgmsep.separation.packing import Order
 from bgmsep.separation.pipeline import Separator
 from tests.gpu.pretend import Pretend, count_traffic
-from tests.helpers import RATE
+from tests.helpers import RATE, with_and_without_the_network
 
 
 def assert_same(batched, alone, clips, least_db=60):
@@ -27,8 +27,7 @@ def assert_same(batched, alone, clips, least_db=60):
         assert got.findings.music_share == pytest.approx(expected.findings.music_share, abs=2e-3)
 
 
-@pytest.mark.parametrize("prior", [True, False])
-@pytest.mark.parametrize("method", method_names())
+@with_and_without_the_network
 def test_unequal_clips_come_out_as_each_does_alone(method, prior, device, mixture, event):
     stereo = np.stack([mixture, np.roll(mixture, 30)])
     clips = [mixture[:200_000], mixture[:100_001], event[:150_000], 1e-3 * mixture[::-1][:90_112], mixture[:700]]
@@ -65,8 +64,7 @@ def traffic_of(monkeypatch, clips, *arguments, **options):
 
 
 @pytest.mark.parametrize("channels", [1, 2])
-@pytest.mark.parametrize("prior", [True, False])
-@pytest.mark.parametrize("method", method_names())
+@with_and_without_the_network
 def test_a_batch_is_one_upload_and_one_download_with_no_wait(method, prior, channels, mixture, monkeypatch):
     clips = [np.stack([mixture[:samples]] * channels) for samples in (30_000, 50_000, 41_000)]
     options = {"events": [None, [(0, 0.5)], None], "label": ["dog", None, None], "bank": bgmsep.Bank.shared_starter()}

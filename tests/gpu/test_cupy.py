@@ -60,7 +60,7 @@ def calls(bank, song, event):
         sys.setprofile(watch)
         try:
             for prior in (True, False):
-                for method in method_names():
+                for method in [name for name in method_names() if prior or name != "neural"]:
                     separate_many(clips, RATE, method, bank=bank, prior=prior, device=Pretend())
             for divergence in ("kl", "euclidean", "itakura-saito"):
                 bgmsep.nmf(Pretend().upload(np.abs(cut[:, :50])), 2, divergence=divergence, sparsity=0.1, tolerance=0.1)

@@ -7,12 +7,13 @@ import bgmsep
 from bgmsep import scene, separate
 from bgmsep.dsp.transfers import to_numpy
 from bgmsep.methods import method_names
-from tests.helpers import RATE, improvement
+from tests.helpers import RATE, improvement, with_and_without_the_network
 
-pytestmark = pytest.mark.parametrize("method", method_names())
+every_method = pytest.mark.parametrize("method", method_names())
 
 
 @pytest.mark.parametrize("stereo", [False, True])
+@every_method
 def test_removes_music_and_agrees_across_backends(method, on_backend, event, music, stereo):
     if stereo:
         event, music = np.stack([event, 0.6 * event]), np.stack([music, np.roll(music, 50)])
@@ -29,17 +30,19 @@ def test_removes_music_and_agrees_across_backends(method, on_backend, event, mus
     assert result.findings.music_spans == ((0, 10),)
 
 
+@every_method
 def test_is_deterministic(method, mixture):
     np.testing.assert_array_equal(*(separate(mixture, RATE, method).foreground for _ in range(2)))
 
 
+@every_method
 def test_audio_without_music_passes_through_exactly(method, event):
     result = separate(event, RATE, method)
     np.testing.assert_array_equal(result.foreground, event)
     assert str(result.findings) == "no music found"
 
 
-@pytest.mark.parametrize("prior", [True, False])
+@with_and_without_the_network
 @pytest.mark.parametrize("samples", [0, 1, 100, 2048, 4097, 30_001])
 def test_any_length_comes_back(method, mixture, samples, prior):
     for audio in (mixture[:samples], np.stack([mixture[:samples]] * 2)):
@@ -48,7 +51,7 @@ def test_any_length_comes_back(method, mixture, samples, prior):
         np.testing.assert_allclose(result.foreground + result.music, audio, atol=1e-6)
 
 
-@pytest.mark.parametrize("prior", [True, False])
+@with_and_without_the_network
 def test_digital_silence_stays_silent(method, mixture, prior):
     assert not separate(np.zeros((2, RATE)), RATE, method, prior=prior).foreground.any()
     gapped = mixture.copy()
@@ -59,12 +62,14 @@ def test_digital_silence_stays_silent(method, mixture, prior):
 
 
 @pytest.mark.parametrize("gain", [1e-25, 3e-4, 32768, 1e15])
+@every_method
 def test_gain_changes_nothing(method, mixture, gain):
     scaled = separate(mixture * np.float32(gain), RATE, method).foreground
     assert bgmsep.sdr(scaled / gain, separate(mixture, RATE, method).foreground) > 70
 
 
 @pytest.mark.parametrize("rate", [8000, 16000, 48000, 192_000])
+@every_method
 def test_quality_holds_at_other_rates(method, rate):
     import soxr
 
@@ -73,6 +78,7 @@ def test_quality_holds_at_other_rates(method, rate):
 
 
 @pytest.mark.parametrize("gains", [(1, -1), (1, 0), (0, 1), (1, 0.8, 0.5, 0, 0.3, -0.2)], ids=str)
+@every_method
 def test_channels_keep_their_order_and_nothing_cancels(method, event, mixture, gains):
     gains = np.float32(gains)[:, None]
     foreground = separate(gains * mixture, RATE, method).foreground
@@ -80,11 +86,13 @@ def test_channels_keep_their_order_and_nothing_cancels(method, event, mixture, g
     assert np.abs(foreground[gains[:, 0] == 0]).max(initial=0) < 1e-6
 
 
+@every_method
 def test_a_wide_event_under_centred_music_survives(method, music):
     event = np.stack([scene.event(seed=1), scene.event(seed=2)])
     assert bgmsep.sdr(separate(event + music, RATE, method).foreground, event) > 6
 
 
+@every_method
 def test_a_long_recording_follows_its_music(method):
     """Music, none, then another piece: no step at the joins, and the stretch between is untouched."""
     event = scene.event(50)

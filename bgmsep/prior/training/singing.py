@@ -1,85 +1,182 @@
-"""Synthetic singing, because openly licensed songs are scarce.
+"""Synthetic singing and rap, because openly licensed songs are scarce.
 
-A speaker's vowels are stretched over a melody in the backing track's key.
+A speaker's syllables are stretched over a melody, by pitch-synchronous overlap-add (PSOLA; Moulines and
+Charpentier, 1990) or by a source-filter vocoder. Real singers are moved to other pitches by the same PSOLA.
 """
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy import ndimage, signal
+import soxr
+from scipy import fft, ndimage, signal
 
 from bgmsep.dsp.stft import Stft
-from bgmsep.prior.training.sounds import RATE, Rng, harmonics, log_uniform, reverberate, unit, wander
+from bgmsep.prior.training.sounds import RATE, Rng, harmonics, log_uniform, unit, wander
 
-_STFT = Stft(512)
-_MAJOR_SCALE = np.array([0, 2, 4, 5, 7, 9, 11])
-
-
-def add_singer(rng: Rng, backing: np.ndarray, speech: np.ndarray) -> np.ndarray:
-    """`backing` with one or two voices singing the sounds of `speech`."""
-    samples = len(backing)
-    notes = _notes_in_key(backing)
-    degrees, starts, sung = _compose(rng, samples, int(np.abs(notes - rng.uniform(50, 70)).argmin()))
-    envelope, voicing = _stretch_vowels(rng, speech, starts, _STFT.frame_count(samples))
-    source = _voice(rng, notes[degrees], starts, samples)
-    if rng.random() < 0.35:  # doubled, or in thirds
-        source += rng.uniform(0.3, 1) * _voice(rng, notes[degrees + rng.choice([0, 0, 2, -2])], starts, samples)
-    breath = _STFT.forward(rng.standard_normal(samples, dtype=np.float32))
-    breathiness = log_uniform(rng, 0.02, 0.3) * np.linspace(0.3, 6, _STFT.bins, dtype=np.float32)[:, None]
-    excitation = _STFT.forward(source.astype(np.float32)) * voicing + breath * (1 - voicing + breathiness)
-    gate = ndimage.uniform_filter1d(np.repeat(sung, np.diff(starts, append=samples)).astype(np.float32), 3000)
-    voice = _STFT.inverse(excitation * envelope, samples) * gate
-    voice += log_uniform(rng, 0.1, 4) * np.diff(voice, prepend=0)  # a mixing desk's presence boost
-    voice = unit(reverberate(rng, voice, log_uniform(rng, 0.03, 0.6)))
-    return unit(backing) + voice * 10 ** (rng.uniform(-6, 5) / 20)
+_HOP = RATE // 100  # between the frames of an analysis
+_SCALES = ((0, 2, 4, 5, 7, 9, 11), (0, 2, 4, 7, 9))
+_VOCODER = Stft(512)
 
 
-def _notes_in_key(backing: np.ndarray) -> np.ndarray:
-    """MIDI numbers of the major scale that holds most of the track's energy."""
-    frequency, density = signal.welch(backing, RATE, nperseg=16384, noverlap=0)
-    tonal = (frequency > 100) & (frequency < 2000)
-    pitch_class = np.rint(69 + 12 * np.log2(frequency[tonal] / 440)).astype(int) % 12
-    chroma = np.bincount(pitch_class, np.sqrt(density[tonal]), 12)
-    key = max(range(12), key=lambda root: chroma[(root + _MAJOR_SCALE) % 12].sum())
-    return (key + 12 * np.arange(1, 9)[:, None] + _MAJOR_SCALE).ravel()
+class Analysis(NamedTuple):
+    audio: np.ndarray  # (samples,) at RATE
+    pitch_hz: np.ndarray  # (frames,); interpolated where there is none
+    voiced: np.ndarray  # (frames,) bool
+    loudness: np.ndarray  # (frames,)
 
 
-def _compose(rng: Rng, samples: int, centre: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each note's scale degree, first sample, and whether it is sung or a rest."""
-    beats = rng.choice([1, 2, 3, 4, 6], 200, p=[0.5, 0.28, 0.08, 0.09, 0.05])
-    starts = (np.cumsum(beats) - beats) * int(rng.uniform(0.14, 0.34) * RATE)
-    starts = starts[starts < samples - 1000]
-    walk = signal.lfilter([1], [1, -0.8], rng.normal(0, 1.2, len(starts)))
-    return centre + np.clip(np.rint(walk), -5, 5).astype(int), starts, rng.random(len(starts)) > 0.15
+def sing(rng: Rng, speech: np.ndarray, samples: int) -> np.ndarray:
+    """`samples` of a dry voice that sings the syllables of `speech`."""
+    voice = analyse(speech)
+    beats = rng.choice([1, 2, 3, 4, 6, 8], 200, p=rng.dirichlet([10, 6, 1.6, 2, 1, 0.4]))
+    starts = _note_starts(beats, rng.uniform(0.14, 0.36), samples)
+    scale = (rng.integers(12) + 12 * np.arange(11)[:, None] + _SCALES[rng.integers(2)]).ravel()
+    centre = np.clip(_midi(np.median(voice.pitch_hz)) + rng.uniform(2, 14), 48, 73)
+    walk = np.clip(np.rint(signal.lfilter([1], [1, -0.8], rng.normal(0, rng.uniform(0.6, 1.5), len(starts)))), -5, 5)
+    pitch_hz = _glide(rng, scale[np.abs(scale - centre).argmin() + walk.astype(int)], starts, samples)
+    melisma = rng.random(len(starts)) < rng.uniform(0, 0.4)
+    positions = _syllable_map(rng, voice, starts[~melisma | (starts == 0)], samples)
+    render = _psola if rng.random() < 0.75 else _vocode
+    return render(rng, voice, positions, pitch_hz) * _phrases(rng, starts, samples, 0.12)
 
 
-def _voice(rng: Rng, midi: np.ndarray, starts: np.ndarray, samples: int) -> np.ndarray:
-    """A flat-spectrum source that slides between notes, scoops in and out, and trembles on long ones."""
-    lengths = np.diff(starts, append=samples)
-    looseness = log_uniform(rng, 0.5, 2.2)
-    age_s = (np.arange(samples) - np.repeat(starts, lengths)) / RATE
+def rap(rng: Rng, speech: np.ndarray, samples: int) -> np.ndarray:
+    """The syllables of `speech` on a strict beat, at a raised and flattened pitch."""
+    voice = analyse(speech)
+    starts = _note_starts(rng.choice([1, 2], 200, p=[0.8, 0.2]), rng.uniform(0.13, 0.21), samples)
+    positions = _syllable_map(rng, voice, starts, samples)
+    middle = np.median(voice.pitch_hz)
+    pitch_hz = middle * rng.uniform(1, 1.5) * (_at(voice.pitch_hz, positions) / middle) ** rng.uniform(0.2, 0.8)
+    return _psola(rng, voice, positions, pitch_hz) * _phrases(rng, starts, samples, 0.05)
+
+
+def transpose(rng: Rng, sound: np.ndarray, semitones: float) -> np.ndarray:
+    """The same voice and timing at another pitch, with its formants kept."""
+    voice, positions = analyse(sound), np.arange(len(sound), dtype=np.float64)
+    return _psola(rng, voice, positions, _at(voice.pitch_hz, positions) * 2 ** (semitones / 12))
+
+
+def analyse(audio: np.ndarray) -> Analysis:
+    """Pitch from 70 to 800 Hz, by the autocorrelation divided by the window's own (Boersma, 1993)."""
+    low, window = np.pad(soxr.resample(audio, RATE, 8000, "LQ"), 160), signal.get_window("hann", 320)
+    frames = np.lib.stride_tricks.sliding_window_view(low, 320)[::80] * window.astype(np.float32)
+    own, correlation = (fft.irfft(np.abs(fft.rfft(x, 512)) ** 2)[..., :117] for x in (window, frames))
+    loudness = np.sqrt(correlation[:, 0] + 1e-12)
+    correlation = correlation / own * own[0] / loudness[:, None] ** 2
+    before, here, after = correlation[:, 9:-2], correlation[:, 10:-1], correlation[:, 11:]
+    lags = np.arange(10, 116)
+    best = np.arange(len(frames)), ((here - 0.04 * np.log2(lags)) * (here > before) * (here >= after)).argmax(1)
+    shift = 0.5 * (after - before)[best] / np.maximum((2 * here - before - after)[best], 1e-6)
+    pitch_hz = ndimage.median_filter(8000 / (lags[best[1]] + shift.clip(-1, 1)), 5)
+    voiced = ndimage.median_filter((here[best] > 0.55) & (loudness > 0.04 * loudness.max()), 3)
+    known = np.flatnonzero(voiced) if voiced.any() else np.arange(len(voiced))
+    return Analysis(audio, np.interp(np.arange(len(voiced)), known, pitch_hz[known]), voiced, loudness)
+
+
+def _midi(frequency_hz: float) -> float:
+    return 69 + 12 * np.log2(frequency_hz / 440)
+
+
+def _at(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Values of analysis frames at these sample positions."""
+    return np.interp(positions / _HOP, np.arange(len(values)), values)
+
+
+def _note_starts(beats: np.ndarray, beat_s: float, samples: int) -> np.ndarray:
+    starts = (np.cumsum(beats) - beats) * int(beat_s * RATE)
+    return starts[starts < samples - 1000]
+
+
+def _phrases(rng: Rng, starts: np.ndarray, samples: int, rest_share: float) -> np.ndarray:
+    """A gain for each sample: notes of slightly unequal strength, and rests."""
+    gains = (rng.random(len(starts)) > rest_share) * np.exp(rng.normal(0, 0.2, len(starts)))
+    return ndimage.uniform_filter1d(np.repeat(gains, np.diff(starts, append=samples)).astype(np.float32), 2000)
+
+
+def _glide(rng: Rng, midi: np.ndarray, starts: np.ndarray, samples: int) -> np.ndarray:
+    """Each sample's pitch in Hz. It slides between notes, scoops in and out, and has vibrato on long ones."""
+    step = 20  # the contour is slow, so it is made at a twentieth of the rate
+    size, rate = samples // step + 1, RATE / step
+    lengths, looseness = np.diff(starts // step, append=size), log_uniform(rng, 0.25, 2.5)
+    age_s = (np.arange(size) - np.repeat(starts // step, lengths)) / rate
+    left_s = np.repeat(lengths / rate, lengths) - age_s
     semitones = np.repeat(midi + rng.normal(0, 0.15 * looseness, len(midi)), lengths)
-    semitones -= np.repeat(rng.exponential(0.8 * looseness, len(midi)), lengths) * np.exp(-age_s / 0.06)
-    left_s = np.repeat(lengths / RATE, lengths) - age_s
-    semitones -= np.repeat(rng.exponential(0.5 * looseness, len(midi)), lengths) * np.exp(-left_s / 0.05)
-    vibrato = np.sin(2 * np.pi * np.cumsum(rng.uniform(4.8, 6.5) + 0.3 * wander(rng, samples, 2)) / RATE)
-    semitones += rng.random() ** 2 * 0.8 * vibrato * np.clip((age_s - 0.15) / 0.3, 0, 1)
-    semitones = ndimage.uniform_filter1d(semitones, int(rng.uniform(0.03, 0.11) * RATE))
-    semitones += looseness * (0.14 * wander(rng, samples, 5) + 0.06 * wander(rng, samples, 40))
-    return unit(harmonics(440 * 2 ** ((semitones - 69) / 12), 14000))
+    semitones -= np.repeat(rng.exponential(0.9 * looseness, len(midi)), lengths) * np.exp(-age_s / 0.07)
+    semitones -= np.repeat(rng.exponential(0.6 * looseness, len(midi)), lengths) * np.exp(-left_s / 0.06)
+    vibrato = np.sin(2 * np.pi * np.cumsum(rng.uniform(4.6, 6.8) + 0.3 * wander(rng, size, 2 * step)) / rate)
+    semitones += rng.random() ** 2 * vibrato * np.clip((age_s - 0.15) / 0.3, 0, 1)
+    semitones = ndimage.uniform_filter1d(semitones, int(rng.uniform(0.02, 0.12) * rate))
+    semitones += looseness * (0.14 * wander(rng, size, 5 * step) + 0.06 * wander(rng, size, 40 * step))
+    return np.interp(np.arange(samples) / step, np.arange(size), 440 * 2 ** ((semitones - 69) / 12))
 
 
-def _stretch_vowels(rng: Rng, speech: np.ndarray, starts: np.ndarray, frames: int) -> tuple[np.ndarray, np.ndarray]:
-    """Spectral envelope (bins, frames) and voicing (frames,), with one syllable to a note."""
-    power = np.abs(_STFT.forward(speech.astype(np.float32))) ** 2 + 1e-12
-    envelope = np.sqrt(ndimage.uniform_filter(power, (7, 3)).clip(1e-12))
-    low, total = power[:35].sum(0), power.sum(0)
-    loudness = ndimage.gaussian_filter1d(np.sqrt(low), 2)
-    vowels = signal.find_peaks(loudness, height=0.25 * loudness.max(), distance=10)[0]
-    vowels = np.resize(np.roll(vowels, rng.integers(99)), len(starts)) if len(vowels) else np.zeros(len(starts))
-    first = starts // _STFT.hop_samples
-    last = np.append(first[1:], frames) - 1
-    times = np.stack([first, first + 4, np.maximum(last - 3, first + 4), np.maximum(last, first + 4)], 1).ravel()
-    position = np.interp(np.arange(frames), times, (vowels[:, None] + np.array([-7, -2, 2, 6])).ravel())
-    position = np.clip(np.rint(position), 0, len(total) - 1).astype(int)
-    evened = envelope * (total + 0.02 * total.max()) ** -0.35  # singers and compressors even out the level
-    voicing = np.clip(2 * low / total - 0.3, 0, 1)[position]
-    return ndimage.uniform_filter1d(evened[:, position], 3), voicing
+def _syllable_map(rng: Rng, voice: Analysis, starts: np.ndarray, samples: int) -> np.ndarray:
+    """For each sample, its position in the speech: a syllable from each start, with only its vowel stretched."""
+    strength = ndimage.gaussian_filter1d(voice.loudness * voice.voiced, 2)
+    vowels = signal.find_peaks(strength, height=0.25 * strength.max(), distance=11)[0] * _HOP
+    vowels = vowels if len(vowels) else np.array([len(voice.audio) // 2])
+    onsets = np.minimum(np.diff(vowels, prepend=0) * 0.6, 0.13 * RATE)
+    codas = np.minimum(np.diff(vowels, append=len(voice.audio)) * 0.4, 0.1 * RATE)
+    order = (np.arange(len(starts)) + rng.integers(len(vowels))) % len(vowels)
+    vowels, onsets, codas = vowels[order], onsets[order], codas[order]
+    lengths, held = np.diff(starts, append=samples), 0.022 * RATE
+    knots = [0, np.minimum(onsets - held, 0.35 * lengths), lengths - np.minimum(codas - held, 0.3 * lengths), lengths]
+    times = np.stack([starts + np.clip(time, knot, lengths - 4 + knot) for knot, time in enumerate(knots)], 1)
+    places = np.stack([vowels - onsets, vowels - held, vowels + held, vowels + codas], 1)
+    return np.interp(np.arange(samples), times.ravel(), places.ravel()).clip(0, len(voice.audio) - 1)
+
+
+def _pitch_marks(voice: Analysis) -> np.ndarray:
+    """One sample of each period: the peak of the low-passed wave."""
+    low = signal.sosfiltfilt(signal.butter(2, [60, 1100], "band", fs=RATE, output="sos"), voice.audio)
+    low *= np.sign(np.sum(low**3))
+    marks, periods = [0], RATE / voice.pitch_hz
+    while (last := marks[-1]) < len(low) - RATE // 50:
+        period = periods[min(last // _HOP, len(periods) - 1)]
+        first = last + int(0.8 * period)
+        marks.append(first + int(low[first : last + int(1.2 * period)].argmax()))
+    return np.array(marks)
+
+
+def _psola(rng: Rng, voice: Analysis, positions: np.ndarray, pitch_hz: np.ndarray) -> np.ndarray:
+    """A grain of two periods for each new pulse, mixed from the two nearest pitch marks. Consonants are copied."""
+    reach, samples = RATE // 60, len(positions)
+    marks, audio = _pitch_marks(voice), np.pad(voice.audio, reach)
+    pulses = np.flatnonzero(np.diff(np.floor(np.cumsum(pitch_hz / RATE))))
+    places = positions[pulses]
+    between = np.interp(places, marks, np.arange(len(marks)))
+    lower, weight = between.astype(int), (between % 1).astype(np.float32)[:, None]
+    is_voiced = _at(voice.voiced, places) > 0.5
+    centres = np.where(is_voiced, marks[[lower, np.minimum(lower + 1, len(marks) - 1)]], places.astype(int))
+    width = RATE / np.where(
+        is_voiced, np.maximum(_at(voice.pitch_hz, places), pitch_hz[pulses] / 1.5), pitch_hz[pulses]
+    )
+    half = min(int(width.max()) + 1, reach)
+    offsets = np.arange(-half, half)
+    windows = np.lib.stride_tricks.sliding_window_view(audio, 2 * half)
+    first, second = windows[centres + reach - half]
+    taper = np.cos(np.minimum(np.abs(offsets) / width[:, None], 1).astype(np.float32) * np.float32(np.pi / 2)) ** 2
+    grains = (first + (second - first) * weight) * taper
+    out = np.bincount((pulses[:, None] + offsets + half).ravel(), grains.ravel(), samples + 2 * half)
+    return _even_out(rng, out[half : half + samples].astype(np.float32))
+
+
+def _vocode(rng: Rng, voice: Analysis, positions: np.ndarray, pitch_hz: np.ndarray) -> np.ndarray:
+    """A pulse train and breath, under the speech's smoothed spectrum."""
+    samples, hop = len(positions), _VOCODER.hop_samples
+    places = positions[np.minimum(np.arange(_VOCODER.frame_count(samples)) * hop, samples - 1)]
+    power = ndimage.uniform_filter(np.abs(_VOCODER.forward(voice.audio)) ** 2, (7, 3)).clip(1e-12)
+    envelope = ndimage.uniform_filter1d(np.sqrt(power[:, np.rint(places / hop).astype(int)]), 3)
+    voicing = _at(voice.voiced, places).astype(np.float32)
+    pulses = _VOCODER.forward(unit(harmonics(pitch_hz, 14000)).astype(np.float32))
+    breath = _VOCODER.forward(rng.standard_normal(samples, dtype=np.float32))
+    breathiness = log_uniform(rng, 0.02, 0.3) * np.linspace(0.3, 6, _VOCODER.bins, dtype=np.float32)[:, None]
+    return _even_out(
+        rng, _VOCODER.inverse((pulses * voicing + breath * (1 - voicing + breathiness)) * envelope, samples)
+    )
+
+
+def _even_out(rng: Rng, sound: np.ndarray) -> np.ndarray:
+    """Singers hold their level better than speakers."""
+    power = ndimage.uniform_filter1d(sound**2, RATE // 12).clip(0)
+    return sound * (power + 0.05 * power.mean() + 1e-12) ** np.float32(-rng.uniform(0.1, 0.35))

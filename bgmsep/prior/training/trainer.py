@@ -1,34 +1,46 @@
-"""Fit the prior's weights with torch."""
+"""Fit the network's weights with torch, in a run that resumes exactly."""
 
+import pickle
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from bgmsep.prior.network import Network, weight_shapes
-from bgmsep.prior.training.mixtures import LONGEST_FRAMES, Mixer
+from bgmsep.errors import InputError
+from bgmsep.files import atomic
+from bgmsep.parallel import prefetch
+from bgmsep.prior.network import Architecture, Network
+from bgmsep.prior.training.loss import loss
+from bgmsep.prior.training.mixtures import Mixer
+from bgmsep.prior.training.muon import Muon
+from bgmsep.prior.training.sources import FRAMES
 
-Weights = Mapping[str, torch.Tensor]
-
-_SHAPES = ((8, LONGEST_FRAMES),) * 7 + ((24, 56),)  # (clips, frames), in turn
-_LEARNING_RATE = 2.5e-3
-_BEST_ERROR = 10**-2.6  # of the mixture; the loss stops rewarding errors below this
-_COMPRESSION = 0.15  # of power, so 0.3 of magnitude: near what ears and log-mel encoders weigh
+CHECKPOINT_FORMAT = 1
+_SHAPES = ((8, FRAMES),) * 7 + ((20, 64),)  # (clips, frames), in turn
+_LEARNING_RATE, _WEIGHT_DECAY = 2e-3, 0.04
+_WARM_UP, _DECAY_SHARE = 100, 0.5  # steps; and the last part of the run, over which the rate falls to zero
+_SAVE_EVERY, _AVERAGE_EVERY, _AVERAGE_OF = 250, 10, 100  # steps; steps; and about how many such snapshots
 
 
 class Progress(NamedTuple):
     step: int
-    error_db: float  # the mean, relative to the mixture
-    weights: Weights
+    error_db: float  # the mean since the last report, relative to the mixture
+    weights: dict[str, np.ndarray]  # a moving average, which is better than the latest until the rate has fallen
 
 
 class TorchNetwork(Network):
-    """The same network, with two of its primitives swapped for torch's own, which train twice as fast."""
+    """The same network, with its primitives swapped for torch's own, which train twice as fast."""
 
     def _relu(self, x: torch.Tensor) -> torch.Tensor:
         return torch.relu(x)
+
+    def _swap(self, patches: torch.Tensor) -> torch.Tensor:
+        return patches.transpose(2, 3)
+
+    def _normalise(self, x: torch.Tensor) -> torch.Tensor:
+        return x * (x.square().mean(-1, keepdim=True) + 1e-3).rsqrt()
 
     def _three_taps(self, x: torch.Tensor, kernel: torch.Tensor, axis: int, dilation: int) -> torch.Tensor:
         taps = kernel.reshape(3, x.shape[-1], -1).permute(2, 1, 0).unsqueeze(4 - axis)
@@ -36,59 +48,95 @@ class TorchNetwork(Network):
         return torch.conv2d(x.permute(0, 3, 1, 2), taps, padding=padding, dilation=dilation).permute(0, 2, 3, 1)
 
 
-def initial_weights(seed: int) -> dict[str, torch.Tensor]:
-    generator = torch.Generator().manual_seed(seed)
-    weights = {}
-    for name, shape in weight_shapes().items():
+def initial_weights(architecture: Architecture, seed: int) -> dict[str, np.ndarray]:
+    rng, weights = np.random.default_rng(seed), {}
+    for name, shape in architecture.weight_shapes().items():
         scale = 0.0 if name.endswith(".bias") else 0.2 if name.endswith((".out", ".context", "mask")) else 1.0
-        weights[name] = torch.randn(shape, generator=generator) * scale * shape[0] ** -0.5
+        weights[name] = rng.standard_normal(shape, np.float32) * scale * shape[0] ** -0.5
     return weights
 
 
-def loss(weights: Weights, dtype: torch.dtype, *batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """The training loss, and its SDR term alone."""
-    planes, mixture, cross, event, playing = batch
-    logits, presence = TorchNetwork({name: w.to(dtype) for name, w in weights.items()}, torch)(planes.to(dtype))
-    mask = torch.sigmoid(logits.float())
-    kept = mask * mask * mixture
-    error_db = 10 * torch.log10((kept - 2 * mask * cross + event).mean((1, 2)).clamp(min=0) + _BEST_ERROR)
-    heard, wanted, whole = (
-        ((cells + 1e-6).log() * _COMPRESSION).exp() for cells in (kept, event.minimum(mixture), mixture)
-    )
-    scale = whole.square().mean((1, 2))
-    residue_db = 10 * torch.log10((heard - wanted).square().mean((1, 2)) / scale + 0.01)
-    # Clips with one source alone are easy to win decibels on; keep them from taking over.
-    share = torch.where((playing.amax(1) > 0) & (event.amax((1, 2)) > 0), 1.0, 0.4)
-    detection = torch.nn.functional.binary_cross_entropy_with_logits(presence.float(), playing)
-    return (share * (error_db + 0.3 * residue_db)).mean() + 2 * detection, error_db.mean()
+class Trainer:
+    """One run, on a GPU if torch finds one. `recipe` names all that decides it, other than its length."""
 
+    def __init__(
+        self, architecture: Architecture, start: Mapping[str, np.ndarray], recipe: dict[str, object], *, bfloat16: bool
+    ) -> None:
+        self.architecture, self.recipe, self.step, self._error_db = architecture, recipe, 0, 0.0
+        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._dtype = torch.bfloat16 if bfloat16 else torch.float32
+        self.weights = {name: torch.tensor(w, device=self._device, requires_grad=True) for name, w in start.items()}
+        matrices = {name for name, w in start.items() if min(w.shape) >= 32 and not name.endswith(".bias")}
+        large, small = ([w for n, w in self.weights.items() if (n in matrices) == wanted] for wanted in (True, False))
+        self._optimisers = [
+            Muon(large, weight_decay=_WEIGHT_DECAY, dtype=self._dtype),
+            torch.optim.AdamW(small, betas=(0.9, 0.98), weight_decay=0, fused=True),
+        ]
 
-def fit(
-    mixer: Mixer, start: Weights, *, steps: int, bfloat16: bool = False, report_every: int = 250
-) -> Iterator[Progress]:
-    """Train from `start`, yielding now and then. The next batch is mixed while this one is learned."""
-    weights = {name: w.clone().requires_grad_() for name, w in start.items()}
-    matrices = {name for name, w in weights.items() if min(w.shape) >= 32 and not name.endswith(".bias")}
-    large, small = ([w for name, w in weights.items() if (name in matrices) == wanted] for wanted in (True, False))
-    optimisers = [
-        torch.optim.Muon(large, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(small, betas=(0.9, 0.98), weight_decay=0, fused=True),
-    ]
-    errors = []
-    with ThreadPoolExecutor(1) as background:
-        upcoming = background.submit(mixer.batch, *_SHAPES[0])
-        for step in range(1, steps + 1):
-            batch = map(torch.from_numpy, upcoming.result())
-            upcoming = background.submit(mixer.batch, *_SHAPES[step % len(_SHAPES)])
-            total, error_db = loss(weights, torch.bfloat16 if bfloat16 else torch.float32, *batch)
-            total.backward()
-            torch.nn.utils.clip_grad_norm_(weights.values(), 5.0, error_if_nonfinite=True)
-            warm_up, cool_down = step / 100, (steps + 1 - step) / (0.8 * steps)
-            for optimiser in optimisers:
-                optimiser.param_groups[0]["lr"] = _LEARNING_RATE * min(1, warm_up, cool_down)
-                optimiser.step()
-                optimiser.zero_grad()
-            errors.append(error_db.item())
-            if step % report_every == 0 or step == steps:
-                yield Progress(step, float(np.mean(errors)), {name: w.detach() for name, w in weights.items()})
-                errors.clear()
+    def fit(self, mixer: Mixer, steps: int, checkpoint: Path) -> Iterator[Progress]:
+        """Train up to `steps`, saving and yielding now and then. The next batch is mixed while this one is learned."""
+
+        def mix(step: int) -> list[np.ndarray]:
+            return mixer.batch(step, *_SHAPES[step % len(_SHAPES)])
+
+        average, snapshots, errors = {name: w.detach().clone() for name, w in self.weights.items()}, 0, []
+        for batch in prefetch(mix, range(self.step, steps), ahead=3, threads=1):
+            self.step += 1
+            rate = min(1, self.step / _WARM_UP, (steps + 1 - self.step) / (_DECAY_SHARE * steps))
+            errors.append(self._learn(batch, _LEARNING_RATE * rate))
+            if self.step % _AVERAGE_EVERY == 0:
+                snapshots += 1
+                for name, weight in self.weights.items():
+                    average[name].lerp_(weight.detach(), max(8 / (snapshots + 7), 1 / _AVERAGE_OF))
+            if self.step % _SAVE_EVERY == 0 or self.step == steps:
+                self._error_db, errors = float(np.mean(errors)), []
+                self.save(checkpoint)
+                if self.step < steps:
+                    yield self._progress(average)
+        yield self._progress(self.weights)
+
+    def _progress(self, weights: Mapping[str, torch.Tensor]) -> Progress:
+        return Progress(self.step, self._error_db, {n: w.detach().cpu().numpy().copy() for n, w in weights.items()})
+
+    def _learn(self, batch: list[np.ndarray], learning_rate: float) -> float:
+        planes, *targets = (torch.from_numpy(field).to(self._device) for field in batch)
+        network = TorchNetwork(self.architecture, {n: w.to(self._dtype) for n, w in self.weights.items()}, torch)
+        total, error_db = loss(*network(planes[..., : self.architecture.planes].to(self._dtype)), *targets)
+        total.backward()
+        torch.nn.utils.clip_grad_norm_(self.weights.values(), 5.0, error_if_nonfinite=True)
+        for optimiser in self._optimisers:
+            optimiser.param_groups[0]["lr"] = learning_rate
+            optimiser.step()
+            optimiser.zero_grad()
+        return error_db.item()
+
+    def save(self, checkpoint: Path) -> None:
+        state = {
+            "format_version": CHECKPOINT_FORMAT,
+            "recipe": self.recipe,
+            "step": self.step,
+            "error_db": self._error_db,
+            "weights": {name: weight.detach() for name, weight in self.weights.items()},
+            "optimisers": [optimiser.state_dict() for optimiser in self._optimisers],
+        }
+        with atomic(checkpoint) as draft, draft.open("wb") as file:
+            torch.save(state, file)
+
+    def resume(self, checkpoint: Path, steps: int) -> None:
+        try:
+            state = torch.load(checkpoint, map_location=self._device, weights_only=True)
+            if state["format_version"] > CHECKPOINT_FORMAT:
+                raise InputError(f"{checkpoint} is of format {state['format_version']}; upgrade bgmsep to resume it")
+            if changed := [name for name, value in self.recipe.items() if state["recipe"][name] != value]:
+                raise InputError(
+                    f"{checkpoint} is of a run that differs in its {changed[0]}; restore that, or choose another output"
+                )
+            if state["step"] > steps:
+                raise InputError(f"{checkpoint} is already at step {state['step']}; ask for more steps than that")
+            for name, weight in self.weights.items():
+                weight.detach().copy_(state["weights"][name])
+            for optimiser, own in zip(self._optimisers, state["optimisers"], strict=True):
+                optimiser.load_state_dict(own)
+            self.step, self._error_db = state["step"], state["error_db"]
+        except (RuntimeError, EOFError, KeyError, TypeError, pickle.UnpicklingError) as error:
+            raise InputError(f"{checkpoint} is damaged; remove it, and carry on with --start-from") from error
