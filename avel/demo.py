@@ -7,8 +7,7 @@ import numpy as np
 import soundfile
 
 from avel.data.synthesis import synthesise
-from bgmsep import scene
-from bgmsep.prior.training import sounds
+from bgmsep.synthetic import scene, sounds
 
 CLIPS = 200
 _KINDS = (sounds.call, sounds.clank, sounds.engine, sounds.whistle)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from avel.training.evaluation import EVERY_CLIP, Results
 from avel.training.prediction import Event
-from bgmsep.files import Sources, atomic
+from bgmsep.support.files import Sources, atomic
 
 
 def new_figure(width: float, height: float) -> Figure:

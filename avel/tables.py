@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from avel.training.evaluation import Results, Score
-from bgmsep.files import atomic
+from bgmsep.support.files import atomic
 
 FORMAT_VERSION = 1
 

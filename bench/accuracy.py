@@ -18,7 +18,7 @@ import bgmsep
 from avel.config import Config
 from avel.data.loading import load_dataset
 from bgmsep import media
-from bgmsep.files import atomic
+from bgmsep.support.files import atomic
 
 VARIANTS = {
     "no-holes": lambda mask, heard, event, has_music: event + mask * (heard - event),

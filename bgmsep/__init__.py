@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from bgmsep.dsp.metrics import sdr, si_sdr
     from bgmsep.dsp.sample_filters import Lms, Nlms
     from bgmsep.dsp.stft import Stft
-    from bgmsep.findings import Findings, TrackMatch
-    from bgmsep.separation.arrays import Separation, separate, separate_many
-    from bgmsep.separation.cleaning import Cleaned, clean_file
-    from bgmsep.separation.detection import Detection, detect
+    from bgmsep.pipeline.clean_file import Cleaned, clean_file
+    from bgmsep.pipeline.detect_music import Detection, detect
+    from bgmsep.pipeline.separate import Separation, separate, separate_many
+    from bgmsep.support.findings import Findings, TrackMatch
 
 __version__ = "0.1.0"
 
@@ -31,10 +31,10 @@ _HOMES = {
     "dsp.metrics": ("sdr", "si_sdr"),
     "dsp.sample_filters": ("Lms", "Nlms"),
     "dsp.stft": ("Stft",),
-    "findings": ("Findings", "TrackMatch"),
-    "separation.arrays": ("Separation", "separate", "separate_many"),
-    "separation.cleaning": ("Cleaned", "clean_file"),
-    "separation.detection": ("Detection", "detect"),
+    "support.findings": ("Findings", "TrackMatch"),
+    "pipeline.separate": ("Separation", "separate", "separate_many"),
+    "pipeline.clean_file": ("Cleaned", "clean_file"),
+    "pipeline.detect_music": ("Detection", "detect"),
 }
 
 __all__ = [

@@ -6,8 +6,8 @@ import pytest
 import soundfile
 from hypothesis import settings
 
-from bgmsep import scene
-from bgmsep.devices import gpu_problem
+from bgmsep.backend.devices import gpu_problem
+from bgmsep.synthetic import scene
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("seeded")

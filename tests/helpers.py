@@ -13,8 +13,8 @@ import soundfile
 import soxr
 
 import bgmsep
-from bgmsep.findings import Findings
 from bgmsep.methods import Estimate, method_names
+from bgmsep.support.findings import Findings
 
 RATE = 44100
 FPS = 25

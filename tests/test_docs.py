@@ -9,7 +9,7 @@ import sys
 import pytest
 import soundfile
 
-from bgmsep import scene
+from bgmsep.synthetic import scene
 from tests.helpers import RATE, make_media
 from tests.manual import ENVIRONMENT, ROOT, blocks
 

@@ -7,9 +7,8 @@ import pytest
 
 # Each may import only itself and those after it.
 BGMSEP = [
-    "__main__", "cli", "parity", "batch", "report", "separation", "methods", "tracks", "prior", "bank", "annotations",
-    "media", "devices", "dsp", "scene", "findings", "times", "files", "plugins", "progress", "parallel",
-    "workers", "errors",
+    "__main__", "cli", "batch", "report", "pipeline", "methods", "tracks", "models", "bank", "media", "synthetic",
+    "dsp", "backend", "support", "errors",
 ]  # fmt: skip
 AVEL = [
     "__main__", "cli", "demo", "studies", "annotate", "figures", "tables", "training", "models", "encoders", "data",

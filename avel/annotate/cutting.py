@@ -11,21 +11,21 @@ import av
 import numpy as np
 from av.container import OutputContainer
 
-from avel.annotate.footage import SILENT_RATE, Footage
+from avel.annotate.footage import SILENT_RATE, VideoSource
 from bgmsep.errors import MediaError
-from bgmsep.files import atomic
-from bgmsep.findings import Span
-from bgmsep.media import Sound, write_like
+from bgmsep.media import AudioStream, write_like
 from bgmsep.media.codecs import choose_encoding
 from bgmsep.media.containers import Target
-from bgmsep.media.encoding import encode
+from bgmsep.media.encode import encode
 from bgmsep.media.spool import Spool
 from bgmsep.media.video import encode_video, upright_frames
+from bgmsep.support.files import atomic
+from bgmsep.support.findings import Span
 
 _PREVIEW_SIDE = 480
 
 
-def copy(footage: Footage, output: Path, span: Span, samples: np.ndarray) -> None:
+def copy(footage: VideoSource, output: Path, span: Span, samples: np.ndarray) -> None:
     """The video's own packets, from a `copyable_start`."""
     sound = footage.sound
     assert sound
@@ -36,7 +36,7 @@ def copy(footage: Footage, output: Path, span: Span, samples: np.ndarray) -> Non
         write_like([(sound, spool)], draft, Target.named(output), name=output, part=part, shared=True, others=False)
 
 
-def recode(footage: Footage, output: Path, span: Span, samples: np.ndarray | None) -> None:
+def recode(footage: VideoSource, output: Path, span: Span, samples: np.ndarray | None) -> None:
     """Upright H.264 with its audio, on one core. Without `samples` it is a small preview, made on every core."""
     if samples is None:
         side, threads, quality = float(_PREVIEW_SIDE), 0, {"preset": "ultrafast", "g": "10"}
@@ -58,7 +58,7 @@ def recode(footage: Footage, output: Path, span: Span, samples: np.ndarray | Non
 
 
 def _add_sound(
-    file: OutputContainer, sound: Sound | None, samples: np.ndarray, output: Path, stack: ExitStack
+    file: OutputContainer, sound: AudioStream | None, samples: np.ndarray, output: Path, stack: ExitStack
 ) -> Iterator[av.Packet]:
     if sound:
         encoding = choose_encoding(sound, replace(Target.named(output), also_holds=""), output)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from avel.annotate.cutting import copy, recode
 from avel.annotate.entries import Entry, State
 from avel.annotate.folder import fingerprint_of
-from avel.annotate.footage import Footage
+from avel.annotate.footage import VideoSource
 from avel.annotate.project import Project
 from avel.config import template
 from avel.data.dataset import SECONDS, lot
@@ -21,11 +21,11 @@ from avel.data.loading import divide_each_class
 from avel.data.sheets import write_rows
 from bgmsep.cli.common import printable
 from bgmsep.errors import BgmsepError, InputError, MediaError
-from bgmsep.files import DRAFT_PATTERN, atomic
-from bgmsep.findings import Span
 from bgmsep.media.folders import without_folders
-from bgmsep.progress import progress_bar
-from bgmsep.workers import run_each
+from bgmsep.support.files import DRAFT_PATTERN, atomic
+from bgmsep.support.findings import Span
+from bgmsep.support.processes import run_each
+from bgmsep.support.progress import progress_bar
 
 SHORTEST_EVENT_S = 1.0
 LEFT_OUT = "left-out.csv"
@@ -165,7 +165,7 @@ def _each(function: Callable[[Item], Plan], items: Sequence[Item], jobs: int, ta
 def _plan(source: Source) -> Plan:
     if fingerprint_of(source.file) != source.fingerprint:
         raise MediaError(f"{source.file} has changed since it was labelled; put it back, or label it again")
-    footage = Footage.open(source.file)
+    footage = VideoSource.open(source.file)
     cuts: list[Cut] = []
     if not footage.sound:
         source = source._replace(entry=source.entry._replace(audio_irrelevant=True))
@@ -183,7 +183,7 @@ def _plan(source: Source) -> Plan:
     return Plan(source, footage.duration_s, cuts)
 
 
-def _on_key_frame(spans: list[Span], event: Span, footage: Footage) -> list[Span]:
+def _on_key_frame(spans: list[Span], event: Span, footage: VideoSource) -> list[Span]:
     """Move the clips together so that they can be copied, if they then still hold as much of the event."""
     first_s, last_s = spans[0][0], spans[-1][1]
     back_s = min(_FURTHEST_MOVE_S, max(last_s - event[1], 0))
@@ -209,7 +209,7 @@ def _common(plans: list[Plan], least_clips: int, report: Report) -> list[Plan]:
 
 
 def _cut(folder: Path, plan: Plan) -> Plan:
-    footage = Footage.open(plan.source.file)
+    footage = VideoSource.open(plan.source.file)
     missing = {file: cut for cut in plan.cuts if not (file := folder / f"{cut.name}.mp4").exists()}
     sounds = footage.sounds([cut.span for cut in missing.values()])
     for (file, cut), samples in zip(missing.items(), sounds, strict=False):

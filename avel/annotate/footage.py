@@ -9,30 +9,30 @@ import numpy as np
 from av.container import InputContainer
 
 from bgmsep.errors import MediaError
-from bgmsep.findings import Span
-from bgmsep.media import Sound
-from bgmsep.media.demuxing import clock_of, format_of, open_input, origin_of
+from bgmsep.media import AudioStream
+from bgmsep.media.demux import clock_of, format_of, open_input, origin_of
 from bgmsep.media.video import copyable_starts, first_video
+from bgmsep.support.findings import Span
 
 LONGEST_S = 3 * 3600
 SILENT_RATE = 48_000
 
 
 @dataclass(frozen=True)
-class Footage:
+class VideoSource:
     """A video, on bgmsep's timeline: time 0 is where its picture or its sound first plays."""
 
     path: Path
     duration_s: float
     origin_s: float  # the timestamp of time 0
-    sound: Sound | None
+    sound: AudioStream | None
     container: str
 
     @classmethod
-    def open(cls, path: Path) -> "Footage":
+    def open(cls, path: Path) -> "VideoSource":
         with open_input(path) as container:
             picture = first_video(container, path)
-            sound, origin_s = Sound.open(path) if container.streams.audio else None, float(origin_of(container))
+            sound, origin_s = AudioStream.open(path) if container.streams.audio else None, float(origin_of(container))
             try:
                 duration_s = max(_end_s(container, picture) - origin_s, 0)
             except av.FFmpegError as error:

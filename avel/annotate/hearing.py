@@ -7,13 +7,13 @@ import numpy as np
 import soundfile
 import soxr
 
-from avel.annotate.footage import Footage
+from avel.annotate.footage import VideoSource
 from avel.annotate.store import Suggestion
-from bgmsep.dsp.layout import downmix
+from bgmsep.dsp.channels import downmix
 from bgmsep.dsp.stft import Stft
-from bgmsep.findings import Span
-from bgmsep.separation.pipeline import Separator
-from bgmsep.separation.recording import Recording
+from bgmsep.pipeline.recording import Recording
+from bgmsep.pipeline.separator import Separator
+from bgmsep.support.findings import Span
 
 RATE = 32_000
 ROWS = 128
@@ -27,7 +27,7 @@ _LONGEST_PAUSE_S = 1.5  # within one event
 _LEAST_CONTRAST_DB = 10
 
 
-def listen(footage: Footage, wav: Path) -> Suggestion | None:
+def listen(footage: VideoSource, wav: Path) -> Suggestion | None:
     """Write the original and the cleaned sound as the two channels of one file, which keeps them in step."""
     with soundfile.SoundFile(wav, "w", RATE, 2, "PCM_16", format="WAV") as file:
         separator, recording = Separator(device="cpu"), Recording(footage.sample_rate)

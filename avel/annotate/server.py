@@ -16,7 +16,7 @@ from avel.annotate import hearing
 from avel.annotate.cutting import recode
 from avel.annotate.entries import Entry, State, checked_name
 from avel.annotate.folder import class_of
-from avel.annotate.footage import Footage
+from avel.annotate.footage import VideoSource
 from avel.annotate.project import Project
 from avel.annotate.scratch import Scratch
 from avel.annotate.store import StaleError
@@ -113,7 +113,7 @@ def _add_labels(app: Flask, project: Project, default_annotator: str) -> None:
         facts: Json = {"fingerprint": "", "problem": None}
         try:
             facts["fingerprint"] = project.folder.fingerprint(name)
-            footage = Footage.open(project.folder.file(name))
+            footage = VideoSource.open(project.folder.file(name))
             facts |= {"duration_s": footage.duration_s, "has_sound": bool(footage.sound)}
             facts |= {"direct": bool(footage.mimetype), "preview_s": PREVIEW_S}
         except (MediaError, OSError) as error:
@@ -162,7 +162,7 @@ def _add_labels(app: Flask, project: Project, default_annotator: str) -> None:
         if (fingerprint := project.folder.fingerprint(name)) != fields.get("fingerprint"):
             raise InputError(f"not saved: {name} has been replaced since it was opened; reload the page")
         is_event = fields.get("verdict") == "event"
-        entry = Entry.checked(fields, Footage.open(project.folder.file(name)).duration_s if is_event else 0)
+        entry = Entry.checked(fields, VideoSource.open(project.folder.file(name)).duration_s if is_event else 0)
         project.store.add(name, fingerprint, entry, replacing=fields.get("replacing", 0))
         return describe(name, entry.annotator)
 
@@ -173,7 +173,7 @@ def _add_media(app: Flask, project: Project, scratch: Path) -> None:
 
     def heard(name: str) -> tuple[Path, Json]:
         def make(wav: Path) -> Json:
-            if suggestion := hearing.listen(Footage.open(project.folder.file(name)), wav):
+            if suggestion := hearing.listen(VideoSource.open(project.folder.file(name)), wav):
                 project.store.suggest(name, suggestion)
             drawing = base64.b64encode(hearing.draw(wav).tobytes()).decode()
             return {"suggestion": suggestion and suggestion._asdict(), "rows": hearing.ROWS, "drawing": drawing}
@@ -194,13 +194,13 @@ def _add_media(app: Flask, project: Project, scratch: Path) -> None:
 
     @app.get("/media/video")
     def original() -> Response:
-        footage = Footage.open(project.folder.file(_video(project)))
+        footage = VideoSource.open(project.folder.file(_video(project)))
         return send(footage.path, footage.mimetype or "application/octet-stream")
 
     @app.get("/media/preview")
     def preview() -> Response:
         name, start_s = _video(project), request.args.get("piece", 0, int) * PREVIEW_S
-        footage = Footage.open(project.folder.file(name))
+        footage = VideoSource.open(project.folder.file(name))
         if not 0 <= start_s < footage.duration_s:
             abort(404, "the video has no such piece")
         key, span = (name, project.folder.fingerprint(name), start_s), (start_s, start_s + PREVIEW_S)

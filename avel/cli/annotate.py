@@ -83,7 +83,7 @@ def export(videos: Path, output: Path, min_clips: int, quick: bool, labels: Path
     from avel.annotate.folder import Folder
     from avel.annotate.project import Project
     from avel.data.dataset import SPLITS
-    from bgmsep.parallel import usable_cores
+    from bgmsep.support.threads import usable_cores
 
     folder = Folder(videos, follow_links=True)
     if not (labels := labels or folder.root / store.NAME).is_file():

@@ -7,7 +7,7 @@ import click
 
 from bgmsep.cli.common import PATH, overwrite_option, printable, require_extra
 from bgmsep.errors import InputError
-from bgmsep.progress import progress_bar
+from bgmsep.support.progress import progress_bar
 
 DEFAULT_CONFIG = Path("avel.toml")
 _PROBLEMS_SHOWN = 50
@@ -27,7 +27,7 @@ def require_stack() -> None:
 def init(kind: str, annotations: str | None, videos: str, overwrite: bool) -> None:
     """Write a commented avel.toml here, with the paper's settings."""
     from avel.config import template
-    from bgmsep.files import atomic, check_outputs
+    from bgmsep.support.files import atomic, check_outputs
 
     check_outputs([DEFAULT_CONFIG], overwrite=overwrite)
     annotations = annotations or ("clips.csv" if kind == "csv" else "annotations")
@@ -43,7 +43,7 @@ def check(path: Path | None) -> int:
     from avel.config import Config
     from avel.data.checking import find_problems
     from avel.data.loading import load_dataset
-    from bgmsep.annotations import Annotations
+    from bgmsep.support.annotations import Annotations
 
     require_stack()
     config = Config.load(path or DEFAULT_CONFIG)

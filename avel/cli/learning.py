@@ -13,7 +13,7 @@ from avel.cli.data import DEFAULT_CONFIG, config_option, require_stack
 from avel.config import Config
 from bgmsep.cli.common import PATH, overwrite_option, printable
 from bgmsep.errors import InputError
-from bgmsep.files import atomic, check_kind, check_outputs, unused_name
+from bgmsep.support.files import atomic, check_kind, check_outputs, unused_name
 
 if TYPE_CHECKING:
     from avel.studies.report import Report

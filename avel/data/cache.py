@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import bgmsep
-from bgmsep.files import Sources, atomic, digest, restrict, stamp
+from bgmsep.support.files import Sources, atomic, digest, restrict, stamp
 
 FORMAT_VERSION = 1
 

@@ -11,9 +11,9 @@ from avel.config import Data
 from avel.data.dataset import SECONDS, SPLITS, Clip, Dataset
 from avel.data.loading import MediaIndex
 from bgmsep.errors import MediaError
-from bgmsep.files import digest
-from bgmsep.media import Sound
-from bgmsep.media.reading import open_input
+from bgmsep.media import AudioStream
+from bgmsep.media.decode import open_input
+from bgmsep.support.files import digest
 
 
 def find_problems(dataset: Dataset, data: Data, *, open_files: bool) -> Iterator[str]:
@@ -48,7 +48,7 @@ def find_problems(dataset: Dataset, data: Data, *, open_files: bool) -> Iterator
             yield f"clip {clip.name!r} has no video in {data.videos}; add it, or remove its row"
         elif open_files:
             try:
-                if not Sound.open(clip.video).has_picture:
+                if not AudioStream.open(clip.video).has_video:
                     yield f"{clip.video} has no picture; give a video"
                 with open_input(clip.video) as container:
                     length_s = (container.duration or 0) / av.time_base

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bgmsep.findings import Span
+from bgmsep.support.findings import Span
 
 SECONDS = 10
 SPLITS = ("train", "val", "test")

@@ -12,7 +12,7 @@ from av.video.reformatter import VideoReformatter
 from torch.nn import functional
 
 from bgmsep.errors import MediaError
-from bgmsep.media.demuxing import is_video, open_input, origin_of
+from bgmsep.media.demux import is_video, open_input, origin_of
 
 RANDOM_RECIPES = ("shorter-random", "inception")
 SCORING_RECIPE = "shorter-centre"  # stands in for a random one

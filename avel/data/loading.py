@@ -8,9 +8,9 @@ from pathlib import Path
 
 from avel.config import Data
 from avel.data.dataset import SPLIT_NAMES, SPLITS, Clip, Dataset, divide
-from bgmsep.annotations import AVE_PM_MASTER, Annotations, Row, ave_pm_classes, name_key
 from bgmsep.errors import InputError
 from bgmsep.media import find_media
+from bgmsep.support.annotations import AVE_PM_MASTER, Annotations, Row, ave_pm_classes, name_key
 
 # The classes that the paper's release leaves uncleaned.
 _AVE_PM_MUSICAL = frozenset({3, 4, 8, 13, 18, 26, 27, 29, 31, 33, 43, 50, 51, 53, 55, 57, 68, 75, 80})

@@ -9,8 +9,8 @@ import av
 import numpy as np
 
 from avel.data.dataset import SECONDS
-from bgmsep.files import Sources, atomic
-from bgmsep.findings import Span
+from bgmsep.support.files import Sources, atomic
+from bgmsep.support.findings import Span
 
 FPS = 8
 RATE = 44100

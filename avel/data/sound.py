@@ -9,17 +9,17 @@ import torch
 import torchaudio
 
 from avel.data.dataset import SECONDS
-from bgmsep.dsp.layout import downmix
+from bgmsep.dsp.channels import downmix
 from bgmsep.errors import MediaError
-from bgmsep.media import Sound
-from bgmsep.media.reading import even_blocks
+from bgmsep.media import AudioStream
+from bgmsep.media.decode import even_blocks
 
 RATE = 16_000
 
 
 def read_windows(path: Path, start_s: float = 0.0) -> Iterator[torch.Tensor]:
     """Successive 10 s windows from `start_s`, mono at 16 kHz. The last is padded with silence, as is a short clip."""
-    sound = Sound.open(path)
+    sound = AudioStream.open(path)
     if 0 < sound.duration_s <= start_s:
         raise MediaError(f"{path} ends before a clip's start at {start_s:g} s; correct that row")
     for block in even_blocks(sound.blocks(start_s), SECONDS * sound.sample_rate):

@@ -18,10 +18,10 @@ from avel.data.pictures import FPS, RATE
 from avel.data.sheets import write_rows
 from bgmsep import media
 from bgmsep.errors import BgmsepError, InputError
-from bgmsep.files import atomic
-from bgmsep.findings import Span
-from bgmsep.parallel import usable_cores
-from bgmsep.workers import run_each
+from bgmsep.support.files import atomic
+from bgmsep.support.findings import Span
+from bgmsep.support.processes import run_each
+from bgmsep.support.threads import usable_cores
 
 MUSIC_SHARE = 0.59
 LEVELS_DB = (-5, 0, 5)  # of the event over the music
@@ -130,7 +130,7 @@ def _by_split(root: Path, *, by_class: bool) -> dict[str, dict[str, list[Path]]]
 def _make(folder: Path, size: tuple[int, int], seed: int, plan: Plan) -> dict[str, Any]:
     rng, length = np.random.default_rng([seed, plan.number]), SECONDS * RATE
     event, seen, heard = _spans(rng)
-    is_video = media.Sound.open(plan.recording).has_picture
+    is_video = media.AudioStream.open(plan.recording).has_video
     take = _load(plan.recording, keep_pauses=is_video)
     start = int(rng.integers(len(take)))
     times_s = np.arange(length) / RATE

@@ -15,9 +15,9 @@ from avel.data.frames import read_frames
 from avel.encoders import weights_digest
 from avel.encoders.hub import from_hub
 from bgmsep.errors import InputError
-from bgmsep.files import Snapshot
-from bgmsep.parallel import prefetch
-from bgmsep.progress import progress_bar
+from bgmsep.support.files import Snapshot
+from bgmsep.support.progress import progress_bar
+from bgmsep.support.threads import prefetch
 
 _BATCH = 4
 

@@ -10,7 +10,7 @@ from avel.data.dataset import SPLITS, Clip, Dataset, lot
 from avel.studies.class_map import ClassMap
 from avel.studies.selection import Selection, picture_sizes, write_subset
 from bgmsep.errors import InputError
-from bgmsep.files import atomic
+from bgmsep.support.files import atomic
 
 MODES = ("landscape", "portrait")
 

@@ -11,9 +11,9 @@ from avel.data.dataset import SPLIT_NAMES, Clip, Dataset
 from avel.data.frames import picture_size
 from avel.data.loading import load_dataset
 from avel.data.sheets import write_rows
-from bgmsep.annotations import Annotations, name_key
 from bgmsep.errors import InputError
-from bgmsep.progress import progress_bar
+from bgmsep.support.annotations import Annotations, name_key
+from bgmsep.support.progress import progress_bar
 
 _PUBLISHED_CLASSES = {"ave": 28, "ave-pm": 86}
 

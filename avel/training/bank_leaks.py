@@ -10,7 +10,7 @@ from avel.data.dataset import SECONDS, Clip, Dataset
 from avel.data.loading import MediaIndex
 from bgmsep.bank import Bank, Excerpt, sound_digest
 from bgmsep.errors import InputError
-from bgmsep.progress import progress_bar
+from bgmsep.support.progress import progress_bar
 
 
 def check_bank(dataset: Dataset, config: Config) -> None:

@@ -13,7 +13,7 @@ from avel.config import Config
 from avel.models import Model, Outputs, Shape, load_model
 from avel.training.portability import located, portable
 from bgmsep.errors import InputError
-from bgmsep.files import Sources, atomic
+from bgmsep.support.files import Sources, atomic
 
 FORMAT_VERSION = 1
 

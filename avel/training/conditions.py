@@ -13,16 +13,16 @@ from avel.training.bank_leaks import check_bank
 from avel.training.features import Part
 from avel.training.sound_folders import sounds_in, vet
 from bgmsep.bank import Bank, Excerpt
+from bgmsep.batch.folder_job import Batch
 from bgmsep.batch.manifest import Manifest
-from bgmsep.batch.running import Batch
-from bgmsep.batch.task import Settings
+from bgmsep.batch.worker import Settings
 from bgmsep.errors import BgmsepError, InputError
-from bgmsep.files import absolute
-from bgmsep.findings import Span
 from bgmsep.methods import method_names
-from bgmsep.parallel import usable_cores
-from bgmsep.progress import progress_bar
-from bgmsep.separation.cleaning import Job
+from bgmsep.pipeline.clean_file import Job
+from bgmsep.support.files import absolute
+from bgmsep.support.findings import Span
+from bgmsep.support.progress import progress_bar
+from bgmsep.support.threads import usable_cores
 
 ORIGINAL, CEILING, FOREIGN = "original", "music-free", "another tool"
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from avel.data import cache
-from bgmsep.parallel import prefetch
+from bgmsep.support.threads import prefetch
 
 
 class Batch(NamedTuple):

@@ -19,7 +19,7 @@ from avel.training.features import Extractor, Part
 from avel.training.machine import device_for
 from avel.training.statistics import clip_accuracy
 from bgmsep.errors import InputError
-from bgmsep.progress import progress_bar
+from bgmsep.support.progress import progress_bar
 
 
 class Experiment:

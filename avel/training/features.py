@@ -14,9 +14,9 @@ from avel.data import cache, sound
 from avel.data.dataset import SECONDS
 from avel.data.frames import RANDOM_RECIPES, SCORING_RECIPE, apply_recipe, read_frames
 from avel.encoders import load_encoder, weights_digest
-from bgmsep.files import Snapshot
-from bgmsep.parallel import prefetch, usable_cores
-from bgmsep.progress import progress_bar
+from bgmsep.support.files import Snapshot
+from bgmsep.support.progress import progress_bar
+from bgmsep.support.threads import prefetch, usable_cores
 
 _AUDIO_BATCH, _FRAME_BATCH = 8, 40
 

@@ -20,8 +20,8 @@ from avel.training.features import Extractor, Part, read_picture
 from avel.training.machine import device_for
 from bgmsep import clean_file
 from bgmsep.errors import InputError
-from bgmsep.media import Sound
-from bgmsep.media.reading import open_input
+from bgmsep.media import AudioStream
+from bgmsep.media.decode import open_input
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _duration_s(video: Path) -> float:
     with open_input(video) as container:
         if container.duration:
             return container.duration / av.time_base
-    track = Sound.open(video)
+    track = AudioStream.open(video)
     return sum(block.shape[1] for block in track.blocks()) / track.sample_rate
 
 

@@ -8,7 +8,7 @@ from avel.data.loading import MediaIndex
 from avel.training.features import Part
 from bgmsep.batch.manifest import NAME, Manifest
 from bgmsep.errors import InputError
-from bgmsep.media import Sound
+from bgmsep.media import AudioStream
 
 _SLACK_S = 0.5
 
@@ -38,8 +38,8 @@ def vet(parts: dict[str, tuple[Part, ...]], dataset: Dataset) -> str:
     for clip in (*dataset.split("val"), *dataset.split("test")):
         path, start_s = parts[clip.name][0]
         length_s, wanted_s = (
-            Sound.open(path).duration_s - start_s,
-            Sound.open(str(clip.video)).duration_s - clip.start_s,
+            AudioStream.open(path).duration_s - start_s,
+            AudioStream.open(str(clip.video)).duration_s - clip.start_s,
         )
         if 0 < length_s < min(wanted_s, SECONDS) - _SLACK_S:
             raise InputError(f"{path} lasts {length_s:.1f} s, which is less than its video's sound; clean it whole")

@@ -14,10 +14,11 @@ from scipy.signal import oaconvolve
 import bgmsep
 from bench.corpus import ROOT
 from bench.speed.timing import BGMSEP, command, median, once, row
-from bgmsep import media, scene
+from bgmsep import media
 from bgmsep.bank import fingerprint
-from bgmsep.parallel import usable_cores
-from bgmsep.workers import run_each
+from bgmsep.support.processes import run_each
+from bgmsep.support.threads import usable_cores
+from bgmsep.synthetic import scene
 
 RATE, SECONDS, QUERIES = 8000, 180, 60
 

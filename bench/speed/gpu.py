@@ -7,9 +7,9 @@ import numpy as np
 
 import bgmsep
 from bench.speed.timing import median, row
-from bgmsep import scene
-from bgmsep.devices import gpu_problem
+from bgmsep.backend.devices import gpu_problem
 from bgmsep.dsp.factorisation import beta_divergence, start, updates
+from bgmsep.synthetic import scene
 
 CLIPS, COMPONENTS, UPDATES = 512, 16, 200
 

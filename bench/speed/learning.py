@@ -20,7 +20,7 @@ from avel.training.features import Extractor, Part, read_picture
 from bench.corpus import ROOT
 from bench.speed.inputs import blocks, write_video
 from bench.speed.timing import AVEL, command, median, once, row
-from bgmsep.parallel import usable_cores
+from bgmsep.support.threads import usable_cores
 
 CLIPS = 60
 SETTINGS = {

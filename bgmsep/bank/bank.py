@@ -12,14 +12,14 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from bgmsep.backend.transfers import Resident
 from bgmsep.bank import checksums, database
 from bgmsep.bank.templates import MOST_TEMPLATES, RATE, Cluster, describe, summarise
 from bgmsep.bank.tracks import StoredTracks, Track, code_file, store
 from bgmsep.dsp.bands import BANDS
-from bgmsep.dsp.transfers import Resident
 from bgmsep.errors import BankError
-from bgmsep.files import PathLike, Snapshot, digest, identity, restrict
-from bgmsep.parallel import prefetch, usable_cores
+from bgmsep.support.files import PathLike, Snapshot, digest, identity, restrict
+from bgmsep.support.threads import prefetch, usable_cores
 
 STARTER = Path(__file__).with_name("starter.bank")
 _LONGEST_SOUND_S = 600  # of each event recording

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from bgmsep.errors import BankError
-from bgmsep.files import Sources, atomic, check_kind
+from bgmsep.support.files import Sources, atomic, check_kind
 
 APPLICATION_ID = 0x42474D53  # "BGMS"
 FORMAT_VERSION = 1

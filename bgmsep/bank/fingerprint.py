@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bgmsep.dsp.arrays import HUGE, Array, as_float, as_index, clip, count_up, namespace, pad, transpose
-from bgmsep.dsp.layout import downmix
+from bgmsep.backend.arrays import HUGE, Array, arange_like, as_float, as_index, clip, namespace, pad, transpose
+from bgmsep.backend.transfers import constant
+from bgmsep.dsp.channels import downmix
 from bgmsep.dsp.resampling import resample
 from bgmsep.dsp.stft import Stft
-from bgmsep.dsp.transfers import constant
 
 SKETCH_RATE = 8000  # of the mono copy that finding and aligning work on
 _STFT = Stft(192, overlap=4)
@@ -57,7 +57,9 @@ def fingerprint(sketches: Array, density: Density) -> Array:
     peaks = frame.shape[0]
     if not peaks:
         return xp.astype(frame, xp.uint64)
-    ahead = count_up(peaks, frame)[:, None] + count_up(int(density.peaks_per_s * latest * FRAME_S * 1.5), frame)[1:]
+    ahead = (
+        arange_like(peaks, frame)[:, None] + arange_like(int(density.peaks_per_s * latest * FRAME_S * 1.5), frame)[1:]
+    )
     inside, ahead = ahead < peaks, ahead % peaks
     wait = frame[ahead] - frame[:, None]
     inside &= (wait >= soonest) & (wait <= latest) & (xp.abs(pitch[ahead] - pitch[:, None]) < 2.6)
@@ -110,7 +112,7 @@ def _peaks(sketches: Array, per_second: int) -> tuple[Array, Array, Array]:
     bin_ = bin_ + _LOWEST_BIN
     if not bin_.shape[0]:
         return frame, as_float(frame), as_float(frame)
-    near = clip(bin_[:, None] + count_up(25, bin_) - 12, 1, _STFT.bins)
+    near = clip(bin_[:, None] + arange_like(25, bin_) - 12, 1, _STFT.bins)
     level = xp.log(magnitude[sound[:, None], frame[:, None], near] + floor[:, 0, 0][sound][:, None])
     below, here, above = level[:, 11], level[:, 12], level[:, 13]
     strength = here - 0.6 * xp.mean(level[:, ::2], axis=1) + 0.15 * xp.log(as_float(bin_))
@@ -118,7 +120,7 @@ def _peaks(sketches: Array, per_second: int) -> tuple[Array, Array, Array]:
 
     second = sound * SOUND_FRAMES + frame * _STFT.hop_samples // SKETCH_RATE
     order = xp.argsort(1000 * xp.astype(second, xp.float64) - xp.astype(strength, xp.float64), stable=True)
-    kept = xp.sort(order[count_up(order.shape[0], order) - xp.searchsorted(second, second) < per_second])
+    kept = xp.sort(order[arange_like(order.shape[0], order) - xp.searchsorted(second, second) < per_second])
     return (sound * SOUND_FRAMES + frame)[kept], xp.log2(exact_bin[kept] / (_LOWEST_BIN - 1)), strength[kept]
 
 

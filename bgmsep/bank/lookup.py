@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bgmsep.backend.arrays import Array, arange_like, as_float, as_index, clip, namespace, pad
+from bgmsep.backend.transfers import download
 from bgmsep.bank.fingerprint import PITCH_BITS, PITCH_STEPS, SOUND_FRAMES, pack, unpack
-from bgmsep.dsp.arrays import Array, as_float, as_index, clip, count_up, namespace, pad
-from bgmsep.dsp.transfers import download
 
 SPEEDS = (0.77, 1.35)
 MOST_HITS = 250_000  # for each clip; the commonest prints, which say least, are left out to keep to it
@@ -54,12 +54,12 @@ def look_up(index: Array, prints: Array, middles: Array, most: int) -> list[list
         return [[] for _ in range(clips)]
     votes = xp.searchsorted(ballots, ballots[starts] + _WINDOW, side="right") - starts
 
-    owner, numbers = ballots[starts] >> _CLIP_BITS, count_up(clips, starts)[:, None]
+    owner, numbers = ballots[starts] >> _CLIP_BITS, arange_like(clips, starts)[:, None]
     ranked = xp.argsort((owner << _CLIP_BITS) - votes, stable=True)
-    ranks = xp.searchsorted(owner, numbers[:, 0])[:, None] + count_up(_SHORTLIST, starts)
+    ranks = xp.searchsorted(owner, numbers[:, 0])[:, None] + arange_like(_SHORTLIST, starts)
     best = ranked[clip(ranks, 0, starts.shape[0] - 1)]  # (clips, _SHORTLIST)
     votes = votes[best] * as_index(owner[best] == numbers)
-    spaced = (2 * count_up(_WITNESSES, starts) + 1) * votes[..., None] // (2 * _WITNESSES)
+    spaced = (2 * arange_like(_WITNESSES, starts) + 1) * votes[..., None] // (2 * _WITNESSES)
     witnesses = order[starts[best][..., None] + spaced] % place.shape[0]
     shortlists = download([votes, place[witnesses[..., 0]], *(values[witnesses] for values in hits[1:])])
     return [_distinct_leads(most, *shortlist) for shortlist in zip(*shortlists, strict=True)]
@@ -80,7 +80,7 @@ def _hits(index: Array, prints: Array) -> _Hits | None:
     ends = xp.cumulative_sum(counts)
     if (total := int(ends[-1])) < _FEWEST_VOTES:
         return None
-    numbers = count_up(total, ends)
+    numbers = arange_like(total, ends)
     asked = xp.searchsorted(ends, numbers, side="right")
     _, found_pitch, found = unpack(index[numbers + (first + counts - ends)[asked]])
     return _Hits(owner[asked], (frame % SOUND_FRAMES)[asked], found, pitch[asked] - found_pitch)

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from pathlib import Path
 
-from bgmsep.annotations import Annotations
 from bgmsep.bank.bank import Excerpt
 from bgmsep.errors import BankError
 from bgmsep.media import find_media
+from bgmsep.support.annotations import Annotations
 
 
 def from_folders(root: Path) -> dict[str, list[Excerpt]]:

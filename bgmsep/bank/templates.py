@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bgmsep.backend.arrays import power
 from bgmsep.dsp import bands
-from bgmsep.dsp.arrays import power
 from bgmsep.dsp.stft import Stft
 
 RATE = 44100  # bands mean the same frequencies at every rate, so templates made at one serve all

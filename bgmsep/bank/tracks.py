@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bgmsep.backend.arrays import Array
+from bgmsep.backend.transfers import Resident
 from bgmsep.bank import checksums, fingerprint
 from bgmsep.bank.database import reporting
 from bgmsep.bank.fingerprint import FRAME_S
 from bgmsep.bank.lookup import Lead, look_up
-from bgmsep.dsp.arrays import Array
-from bgmsep.dsp.layout import downmix
-from bgmsep.dsp.transfers import Resident
+from bgmsep.dsp.channels import downmix
 from bgmsep.errors import BankError, InputError
 
 LONGEST_TRACK_S = 3600

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from bgmsep.batch.sharing import SharedEngine, shared_engine
-from bgmsep.devices import CPU, choose_device
+from bgmsep.backend.devices import CPU, choose_device
+from bgmsep.batch.gpu_server import SharedEngine, shared_engine
 from bgmsep.errors import BgmsepError
-from bgmsep.separation.detection import Detection, detect_with, listener
-from bgmsep.separation.pipeline import Separator
-from bgmsep.workers import run_each
+from bgmsep.pipeline.detect_music import Detection, detect_with, listener
+from bgmsep.pipeline.separator import Separator
+from bgmsep.support.processes import run_each
 
 
 def detect_each(

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from bgmsep.errors import BgmsepError
-from bgmsep.files import Sources, atomic, digest, drafts_owned_by, remove_drafts, restrict, writing
-from bgmsep.findings import Findings
+from bgmsep.support.files import Sources, atomic, digest, drafts_owned_by, remove_drafts, restrict, writing
+from bgmsep.support.findings import Findings
 
 NAME = "bgmsep-manifest.jsonl"
 FORMAT_VERSION = 1

@@ -9,7 +9,7 @@ import click
 
 import bgmsep
 from bgmsep.cli.common import PATH, overwrite_option, printable
-from bgmsep.progress import progress_bar
+from bgmsep.support.progress import progress_bar
 
 _TRACKS_LISTED = 20
 
@@ -39,8 +39,8 @@ def _content_options(command: Callable) -> Callable:
 @overwrite_option
 def build(output: Path, overwrite: bool, **content: Any) -> None:
     """Make a new bank."""
-    from bgmsep.files import check_outputs
     from bgmsep.media.folders import MEDIA_SUFFIXES
+    from bgmsep.support.files import check_outputs
 
     if output.suffix.lower() in MEDIA_SUFFIXES:
         raise click.UsageError(f"{output} names a recording; give the bank a name such as my.bank")
@@ -85,9 +85,9 @@ def info(path: Path | None, everything: bool) -> None:
 
 
 def _fill(target: "bgmsep.Bank", events: tuple[Path, ...], music: tuple[Path, ...], annotations: Path | None) -> None:
-    from bgmsep.annotations import Annotations
     from bgmsep.bank import sources
     from bgmsep.media import find_media
+    from bgmsep.support.annotations import Annotations
 
     if not events and (annotations or not music):
         raise click.UsageError(

@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bgmsep.annotations import Annotations
-from bgmsep.batch.planning import annotated, plan, require_match
-from bgmsep.batch.task import Settings, plot_name
+from bgmsep.batch.plan import annotated, plan, require_match
+from bgmsep.batch.worker import Settings, plot_name
 from bgmsep.cli.common import print_above, printable
 from bgmsep.cli.notes import NoteSummary
 from bgmsep.errors import BgmsepError
-from bgmsep.files import absolute, atomic, check_outputs
-from bgmsep.findings import Findings, Span
 from bgmsep.media.containers import Target
-from bgmsep.parallel import usable_cores
-from bgmsep.prior.model import SHIPPED
-from bgmsep.progress import progress_bar
-from bgmsep.separation.cleaning import Job, clean, name_outputs
+from bgmsep.models.registry import SHIPPED
+from bgmsep.pipeline.clean_file import Job, clean, name_outputs
+from bgmsep.support.annotations import Annotations
+from bgmsep.support.files import absolute, atomic, check_outputs
+from bgmsep.support.findings import Findings, Span
+from bgmsep.support.progress import progress_bar
+from bgmsep.support.threads import usable_cores
 
 if TYPE_CHECKING:
     from bgmsep.batch.manifest import Manifest
@@ -115,8 +115,8 @@ def clean_one(source: Path, request: Request) -> int:
 
 
 def clean_many(paths: Sequence[Path], request: Request) -> int:
+    from bgmsep.batch.folder_job import Batch
     from bgmsep.batch.manifest import NAME, Manifest
-    from bgmsep.batch.running import Batch
 
     shown = Path(request.output or "cleaned")
     folder, began = absolute(shown), time.monotonic()

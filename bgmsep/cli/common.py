@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from bgmsep.errors import BgmsepError
-from bgmsep.times import parse_time
+from bgmsep.support.times import parse_time
 
 PATH = click.Path(path_type=Path)
 

@@ -10,7 +10,7 @@ import click
 
 import bgmsep
 from bgmsep.cli.common import PATH, configure_stdout, device_option, jobs_option, print_above, printable, track_option
-from bgmsep.progress import progress_bar
+from bgmsep.support.progress import progress_bar
 
 
 @click.command()
@@ -25,7 +25,7 @@ def detect(paths: tuple[Path, ...], format: str, track: int | None, device: str,
     """Say whether and where each file has music."""
     from bgmsep.batch.detecting import detect_each
     from bgmsep.media import find_media
-    from bgmsep.parallel import usable_cores
+    from bgmsep.support.threads import usable_cores
 
     files = list(dict.fromkeys(file for path in paths for file in find_media(path)))
     if not files:

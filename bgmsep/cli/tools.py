@@ -56,8 +56,9 @@ def score(estimate: Path, truth: Path, mixture: Path | None, event: tuple[float,
 @overwrite_option
 def demo(output: Path | None, overwrite: bool) -> None:
     """Synthesise a clip with music, clean it, and measure the result."""
-    from bgmsep import media, scene
-    from bgmsep.files import check_outputs, unused_name
+    from bgmsep import media
+    from bgmsep.support.files import check_outputs, unused_name
+    from bgmsep.synthetic import scene
 
     folder = output or (Path("bgmsep-demo") if overwrite else unused_name(Path("bgmsep-demo")))
     paths = [folder / f"{name}.wav" for name in ("before", "after", "removed", "truth")]
@@ -83,7 +84,7 @@ def demo(output: Path | None, overwrite: bool) -> None:
 @click.command()
 def info() -> None:
     """Show the version, the methods, and which device will be used and why."""
-    from bgmsep.devices import choose_device, gpu_problem
+    from bgmsep.backend.devices import choose_device, gpu_problem
     from bgmsep.methods import method_names
 
     problem = gpu_problem()
@@ -95,8 +96,8 @@ def info() -> None:
 @click.option("--clips", type=click.IntRange(1, 1000), default=64, help="Ten-second clips to time.  [default: 64]")
 def check_gpu(clips: int) -> int:
     """Compare the GPU's results and speed with the CPU's, on synthetic clips."""
-    from bgmsep.devices import choose_device
-    from bgmsep.parity import compare_devices
+    from bgmsep.backend.devices import choose_device
+    from bgmsep.pipeline.gpu_check import compare_devices
 
     failed = False
     for row in compare_devices(choose_device("cuda"), clips):

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from bgmsep.cli.common import PATH, overwrite_option, printable, require_extra
-from bgmsep.progress import progress_bar
+from bgmsep.support.progress import progress_bar
 
 _KINDS = {
     "events": "music-free sounds",
@@ -61,7 +61,7 @@ def train(data: Path | None, output: Path, **options: Any) -> None:
     if missing := [kind for kind in ("events", "music") if not folders[kind]]:
         raise click.UsageError(f"training needs {missing[0]}; give --{missing[0]}, or DATA with that subfolder")
     require_extra("train", "training", "torch", "scipy")
-    from bgmsep.prior.training.run import Run
+    from bgmsep.models.training.run import Run
 
     run = Run(folders, output, **options)
     with progress_bar(run.steps, "step", initial=run.trainer.step) as bar:

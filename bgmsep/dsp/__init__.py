@@ -1,0 +1,1 @@
+"""Signal processing on arrays: no file is read here."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bgmsep.dsp.arrays import Array, namespace, pad, transpose
-from bgmsep.dsp.transfers import constant
+from bgmsep.backend.arrays import Array, namespace, pad, transpose
+from bgmsep.backend.transfers import constant
 
 # (bands, bins in each). Bins are 10.8 Hz apart at every sample rate, so these runs
 # end near 1, 2, 4, 7, 11 and 22 kHz.

@@ -1,6 +1,6 @@
 """A block frequency-domain adaptive filter (constrained overlap-save), on NumPy or CuPy."""
 
-from bgmsep.dsp.arrays import Array, as_float, count_up, fused, namespace, pad, zeros
+from bgmsep.backend.arrays import Array, arange_like, as_float, fused, namespace, pad, zeros
 from bgmsep.dsp.convolution import convolve
 from bgmsep.errors import InputError
 
@@ -38,7 +38,7 @@ class BlockLms:
             self.weights, self._reference, self._desired, self._power = (
                 zeros((*reference.shape[:-1], size), reference) for size in (taps, taps, 0, taps + 1)
             )
-            self._lag_window = xp.abs(count_up(2 * taps, reference) - taps) / taps
+            self._lag_window = xp.abs(arange_like(2 * taps, reference) - taps) / taps
         answered = self._desired.shape[-1]
         x, d = xp.concat([self._reference, reference], axis=-1), xp.concat([self._desired, desired], axis=-1)
         outputs, whole = [d[..., :0]], d.shape[-1] // taps * taps

@@ -1,6 +1,6 @@
 """Fast convolution."""
 
-from bgmsep.dsp.arrays import Array, namespace, pad
+from bgmsep.backend.arrays import Array, namespace, pad
 
 
 def convolve(signal: Array, taps: Array, *, advance: int = 0) -> Array:

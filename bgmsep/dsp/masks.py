@@ -1,6 +1,6 @@
 """Soft masks."""
 
-from bgmsep.dsp.arrays import Array, at_least, fused
+from bgmsep.backend.arrays import Array, at_least, fused
 
 
 @fused

@@ -2,7 +2,7 @@
 
 import math
 
-from bgmsep.dsp.arrays import Array, namespace
+from bgmsep.backend.arrays import Array, namespace
 from bgmsep.errors import InputError
 
 

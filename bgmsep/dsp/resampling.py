@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from bgmsep.dsp.arrays import Array, namespace, pad
-from bgmsep.dsp.transfers import constant
+from bgmsep.backend.arrays import Array, namespace, pad
+from bgmsep.backend.transfers import constant
 
 _ZERO_CROSSINGS = 20  # of the windowed sinc, on each side
 _CUTOFF = 0.975  # of the lower Nyquist frequency

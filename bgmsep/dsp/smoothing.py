@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bgmsep.dsp.arrays import Array, as_index, clip, count_up, namespace
-from bgmsep.dsp.transfers import constant
+from bgmsep.backend.arrays import Array, arange_like, as_index, clip, namespace
+from bgmsep.backend.transfers import constant
 
 
 def moving_mean(array: Array, reach: int) -> Array:
@@ -26,6 +26,6 @@ def interpolate(values: Array, positions: Array) -> Array:
 
 def ramp(values: Array, hop: int, samples: int) -> Array:
     """One value a frame to one a sample, joined by straight lines."""
-    lines = (values[..., 1:] - values[..., :-1])[..., None] * (count_up(hop, values) / hop)
+    lines = (values[..., 1:] - values[..., :-1])[..., None] * (arange_like(hop, values) / hop)
     lines += values[..., :-1, None]
     return namespace(values).reshape(lines, (*values.shape[:-1], -1))[..., :samples]

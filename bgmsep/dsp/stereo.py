@@ -5,8 +5,8 @@ Event and music each get a spatial covariance per band, learned from the cells t
 position. Where the two sit alike, the filter is the plain mask.
 """
 
+from bgmsep.backend.arrays import TINY, Array, at_least, clip, fused, namespace, pad, power, transpose
 from bgmsep.dsp import bands
-from bgmsep.dsp.arrays import TINY, Array, at_least, clip, fused, namespace, pad, power, transpose
 
 _OWNERSHIP = 4  # a cell's weight in a covariance is its share to this power
 _DIFFUSE = 0.005  # of each source is taken to come from everywhere
@@ -14,14 +14,14 @@ _TRUST = 0.3  # in the mask, against one cell's spatial evidence
 _ROUNDS = 2
 
 
-def music_spectrum(spectrum: Array, event_share: Array) -> Array:
+def music_spectrum(spectrum: Array, mask: Array) -> Array:
     """The music in (clips, 2, bins, frames), given each band cell's event share (clips, BANDS, frames)."""
     xp, bins = namespace(spectrum), spectrum.shape[-2]
     left, right = spectrum[:, 0, ...], spectrum[:, 1, ...]
     # A 2×2 Hermitian matrix is kept as (top left, bottom right, top right).
     observed = bands.pool(power(left)), bands.pool(power(right)), bands.pool(left * xp.conj(right))
     total = observed[0] + observed[1] + TINY
-    share = clip(event_share, 1e-4, 1 - 1e-4)
+    share = clip(mask, 1e-4, 1 - 1e-4)
     event, music = (_covariance(observed, part**_OWNERSHIP / xp.sqrt(total)) for part in (share, 1 - share))
     event_parts, projector, metric = _split(event, music)
     first, second = _music_gains(share, *event_parts, *(_measure(*observed, *form) / total for form in metric))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bgmsep.dsp.arrays import Array, namespace, pad, transpose, zeros
-from bgmsep.dsp.transfers import constant
+from bgmsep.backend.arrays import Array, namespace, pad, transpose, zeros
+from bgmsep.backend.transfers import constant
 from bgmsep.errors import InputError
 
 WINDOW_S = 4096 / 44100

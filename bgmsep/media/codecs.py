@@ -11,7 +11,7 @@ from av.container import OutputContainer
 
 from bgmsep.errors import MediaError
 from bgmsep.media.containers import Target
-from bgmsep.media.reading import Sound
+from bgmsep.media.decode import AudioStream
 
 _ENCODERS = {"mp3": "libmp3lame", "opus": "libopus"}
 _OPTIONS = {
@@ -57,14 +57,14 @@ class Encoding:
         return stream
 
 
-def choose_encoding(sound: Sound, target: Target, name: Path) -> Encoding:
+def choose_encoding(sound: AudioStream, target: Target, name: Path) -> Encoding:
     """The source's own codec, depth and layout where the target can hold them; else the target's usual ones."""
     for codec in _codecs(sound, target):
         for layout in _layouts(sound, codec):
             encoding = _encoding(sound, codec, layout)
             if (priming := _try(target, encoding)) is None:
                 continue
-            if codec.startswith("wma") and not (target.holds_video and sound.has_picture):
+            if codec.startswith("wma") and not (target.holds_video and sound.has_video):
                 priming = -priming  # its decoder drops two frames, and alone the audio has no timestamps to say so
             return replace(encoding, priming=0 if target.hides_priming else priming)
     raise MediaError(
@@ -73,7 +73,7 @@ def choose_encoding(sound: Sound, target: Target, name: Path) -> Encoding:
     )
 
 
-def _codecs(sound: Sound, target: Target) -> Iterator[str]:
+def _codecs(sound: AudioStream, target: Target) -> Iterator[str]:
     is_pcm = sound.codec.startswith(("pcm_", "adpcm_")) and sound.codec not in ("pcm_dvd", "pcm_bluray")
     is_held = target.demuxer == sound.container or target.also_holds == "*" or sound.codec in target.also_holds.split()
     if target.muxer == "opus" or (is_pcm and target.muxer == "mp4" and sound.path.suffix.lower() != ".mp4"):
@@ -86,7 +86,7 @@ def _codecs(sound: Sound, target: Target) -> Iterator[str]:
         yield f"pcm_{depth}{codec[-2:]}" if codec in ("pcm_le", "pcm_be") else codec
 
 
-def _layouts(sound: Sound, codec: str) -> list[str]:
+def _layouts(sound: AudioStream, codec: str) -> list[str]:
     """A file that names no layout has its channels in the usual order."""
     own, usual = sound.layout.name, f"{sound.channels}c"
     if own.endswith("channels") and (sound.channels <= 2 or not codec.startswith("pcm_")):
@@ -94,7 +94,7 @@ def _layouts(sound: Sound, codec: str) -> list[str]:
     return [own.replace("(side)", "") if codec in ("aac", "opus") and own.startswith("5.") else own, usual]
 
 
-def _encoding(sound: Sound, codec: str, layout: str) -> Encoding:
+def _encoding(sound: AudioStream, codec: str, layout: str) -> Encoding:
     if "pcm_" in codec:
         digits = "".join(filter(str.isdigit, codec)) or "16"  # A-law, µ-law and ADPCM take 16-bit samples
         return Encoding(codec, sound.sample_rate, layout, None if codec.startswith("pcm_f") else int(digits))

@@ -7,7 +7,7 @@ from pathlib import Path
 from av.container import InputContainer
 from av.stream import Stream
 
-from bgmsep.media.demuxing import is_cover, open_input, side_data_of
+from bgmsep.media.demux import is_cover, open_input, side_data_of
 
 # These describe the old encoding or container.
 _STALE = re.compile(

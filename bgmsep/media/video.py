@@ -14,8 +14,7 @@ from av.stream import Stream
 from av.video.frame import PictureType
 
 from bgmsep.errors import MediaError
-from bgmsep.findings import Span
-from bgmsep.media.demuxing import (
+from bgmsep.media.demux import (
     clock_of,
     codec_of,
     decode_time_s,
@@ -26,6 +25,7 @@ from bgmsep.media.demuxing import (
     origin_of,
     shift,
 )
+from bgmsep.support.findings import Span
 
 REORDERED_FRAMES = 16  # the furthest that a frame is stored from its place
 _TICK = Fraction(1, 90_000)

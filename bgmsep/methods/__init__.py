@@ -1,7 +1,7 @@
 """Separation methods. Each is a function of `Clips` and a `Guide`, found through entry points."""
 
 from bgmsep.methods.interface import Clips, Estimate, Guide, Method
-from bgmsep.plugins import load_plugin, plugin_names
+from bgmsep.support.plugins import load_plugin, plugin_names
 
 __all__ = ["Clips", "Estimate", "Guide", "Method", "load_method", "method_names"]
 

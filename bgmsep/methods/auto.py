@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from bgmsep.dsp.arrays import Array, as_float, maybe, namespace, power, sum_channels
+from bgmsep.backend.arrays import Array, any_or_on_gpu, as_float, namespace, power, sum_channels
 from bgmsep.methods import self_nmf, template_nmf
+from bgmsep.methods.cancel import cancel_tracks, has_tracks
+from bgmsep.methods.codec_noise import codec_noise
 from bgmsep.methods.interface import Clips, Deferred, Estimate, Guide
-from bgmsep.methods.known_tracks import cancel_tracks, has_tracks
-from bgmsep.methods.listening import Guess, listen
+from bgmsep.methods.prediction import MaskEstimate, predict
 from bgmsep.methods.reporting import report_other_music
-from bgmsep.methods.residue import codec_noise
 
 _MATCHING = 0.9  # the likeness from which a class's templates help
 _FEWEST_UNCOVERED = 12  # frames; fewer are just the end of a fade
@@ -18,37 +18,37 @@ _SECOND = 21  # frames
 
 def auto(clips: Clips, guide: Guide) -> Estimate:
     if not has_tracks(guide):
-        return _mask(clips, guide, listen(clips, guide))
-    cancelled, playing = cancel_tracks(clips, guide)
-    if maybe(playing):
-        cancelled = cancelled._replace(music=cancelled.music + codec_noise(clips, cancelled.music, playing))
-    rest = replace(clips, audio=clips.audio - cancelled.music) if maybe(playing) else clips
+        return _mask(clips, guide, predict(clips, guide))
+    cancelled, music_active = cancel_tracks(clips, guide)
+    if any_or_on_gpu(music_active):
+        cancelled = cancelled._replace(music=cancelled.music + codec_noise(clips, cancelled.music, music_active))
+    rest = replace(clips, audio=clips.audio - cancelled.music) if any_or_on_gpu(music_active) else clips
     if guide.all_music:
-        return cancelled.plus(_mask(rest, guide, listen(rest, guide)))
+        return cancelled.plus(_mask(rest, guide, predict(rest, guide)))
     if guide.only_references:
         if guide.prior is None:
             return cancelled
-        return cancelled._replace(findings=cancelled.deferred.plus(_other_music(clips, rest, listen(rest, guide))))
-    uncovered = _unless_few(clips.frames.keep(~playing))
-    if not maybe(uncovered):
+        return cancelled._replace(findings=cancelled.deferred.plus(_other_music(clips, rest, predict(rest, guide))))
+    uncovered = _unless_few(clips.frames.zero_padding(~music_active))
+    if not any_or_on_gpu(uncovered):
         return cancelled
-    return cancelled.plus(_mask(rest, guide, listen(rest, guide).within(uncovered)))
+    return cancelled.plus(_mask(rest, guide, predict(rest, guide).within(uncovered)))
 
 
-def _mask(clips: Clips, guide: Guide, guess: Guess) -> Estimate:
+def _mask(clips: Clips, guide: Guide, prediction: MaskEstimate) -> Estimate:
     if guide.bank and guide.bank.labels:
-        return template_nmf.from_guess(clips, guide, guess, least_likeness=_MATCHING)
-    return self_nmf.from_guess(clips, guess)
+        return template_nmf.from_prediction(clips, guide, prediction, least_likeness=_MATCHING)
+    return self_nmf.from_prediction(clips, prediction)
 
 
-def _other_music(clips: Clips, rest: Clips, guess: Guess) -> Deferred:
+def _other_music(clips: Clips, rest: Clips, prediction: MaskEstimate) -> Deferred:
     """Where music still plays in `rest`, louder than the residue of what was cancelled."""
     xp = namespace(rest.audio)
-    assert guess.event_share is not None
-    left = xp.sum(rest.band_power * (1 - guess.event_share), axis=-2)
+    assert prediction.mask is not None
+    left = xp.sum(rest.band_power * (1 - prediction.mask), axis=-2)
     gone = xp.sum(sum_channels(power(clips.spectrum - rest.spectrum)), axis=-2)
     is_louder = clips.frames.moving_mean(left - _RESIDUE * gone, _SECOND) > 0
-    return report_other_music(clips, _unless_few(guess.playing & is_louder))
+    return report_other_music(clips, _unless_few(prediction.music_active & is_louder))
 
 
 def _unless_few(flags: Array) -> Array:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
+from bgmsep.backend.arrays import Array, power, sum_channels
 from bgmsep.dsp import bands
-from bgmsep.dsp.arrays import Array, power, sum_channels
-from bgmsep.dsp.extent import FULL, Extent
+from bgmsep.dsp.lengths import UNPADDED, Lengths
 from bgmsep.dsp.stft import Stft
-from bgmsep.findings import Findings, Span
-from bgmsep.prior import Prior
+from bgmsep.models import Prior
+from bgmsep.support.findings import Findings, Span
 
 if TYPE_CHECKING:
     from bgmsep.bank import Bank
@@ -31,7 +31,7 @@ class Clips:
     # The same, on the device:
     outside: Array  # (clips, frames): 1 where the whole frame is clear of the marked events
     classes: Array  # (clips,): each label's place in the bank, or -1
-    samples: Extent = FULL
+    samples: Lengths = UNPADDED
 
     def __len__(self) -> int:
         return self.audio.shape[0]
@@ -41,7 +41,7 @@ class Clips:
         return Stft.for_rate(self.sample_rate)
 
     @cached_property
-    def frames(self) -> Extent:
+    def frames(self) -> Lengths:
         return self.samples.in_steps_of(self.stft.hop_samples, plus=1)
 
     @cached_property

@@ -2,18 +2,18 @@
 
 import numpy as np
 
+from bgmsep.backend.arrays import Array, any_or_on_gpu, clip, namespace, pad
+from bgmsep.backend.transfers import constant
 from bgmsep.dsp import bands
-from bgmsep.dsp.arrays import Array, clip, maybe, namespace, pad
 from bgmsep.dsp.block_filter import BlockLms
 from bgmsep.dsp.smoothing import ramp
-from bgmsep.dsp.transfers import constant
-from bgmsep.methods.classes import choose_templates
-from bgmsep.methods.fitting import Fitter
+from bgmsep.methods.cancel import cancel_tracks, has_tracks
 from bgmsep.methods.interface import Clips, Estimate, Guide
-from bgmsep.methods.known_tracks import cancel_tracks, has_tracks
-from bgmsep.methods.listening import Guess, listen
 from bgmsep.methods.masking import fade
+from bgmsep.methods.nmf_fit import Fitter
+from bgmsep.methods.prediction import MaskEstimate, predict
 from bgmsep.methods.reporting import no_music, report
+from bgmsep.methods.template_choice import choose_templates
 from bgmsep.methods.template_nmf import fit_with_bank
 
 _TOTAL_STEP = 4.5  # over the clip: enough to converge, and little enough to average over all of it
@@ -23,20 +23,20 @@ _FRAMES_AT_ONCE = 336  # of noise; more than any chunk has, so that one table se
 def lms(clips: Clips, guide: Guide) -> Estimate:
     """The output is the filter's alone; no mask is put on top."""
     if not has_tracks(guide):
-        return _with_templates(clips, guide, listen(clips, guide))
-    estimate, playing = cancel_tracks(clips, guide)
-    unmatched = ~namespace(playing).any(playing, axis=1, keepdims=True)
-    if guide.bank and guide.bank.labels and maybe(unmatched):
-        return estimate.plus(_with_templates(clips, guide, listen(clips, guide).within(unmatched)))
+        return _with_templates(clips, guide, predict(clips, guide))
+    estimate, music_active = cancel_tracks(clips, guide)
+    unmatched = ~namespace(music_active).any(music_active, axis=1, keepdims=True)
+    if guide.bank and guide.bank.labels and any_or_on_gpu(unmatched):
+        return estimate.plus(_with_templates(clips, guide, predict(clips, guide).within(unmatched)))
     return estimate
 
 
-def _with_templates(clips: Clips, guide: Guide, guess: Guess) -> Estimate:
+def _with_templates(clips: Clips, guide: Guide, prediction: MaskEstimate) -> Estimate:
     """Teach a filter to turn templates-plus-music into templates, then run the clip through it."""
-    if not maybe(guess.playing):
+    if not any_or_on_gpu(prediction.music_active):
         return no_music(clips)
-    choice, hop = choose_templates(clips, guide, guess), clips.stft.hop_samples
-    model = fit_with_bank(Fitter(clips, guess), choice)
+    choice, hop = choose_templates(clips, guide, prediction), clips.stft.hop_samples
+    model = fit_with_bank(Fitter(clips, prediction), choice)
     event, music = (_sound_of(clips, magnitudes, seed) for seed, magnitudes in enumerate(model))
 
     # The target is delayed by half the filter, so that the filter may look ahead.
@@ -46,10 +46,10 @@ def _with_templates(clips: Clips, guide: Guide, guess: Guess) -> Estimate:
     # Two more blocks of silence end the learning, so that a batch's padding teaches nothing further.
     adaptive.process(pad(event + music, 0, delay + 2 * taps), pad(event, delay, 2 * taps))
     kept = adaptive.apply(pad(clips.audio, 0, delay))[..., delay:]
-    gate = ramp(fade(clips, guess.playing), hop, kept.shape[-1])
+    gate = ramp(fade(clips, prediction.music_active), hop, kept.shape[-1])
     return Estimate(
         (clips.audio - kept) * gate[:, None, :],
-        report("lms", clips, guess.playing, choice.findings, network=guess.by_network),
+        report("lms", clips, prediction.music_active, choice.findings, network=prediction.by_network),
     )
 
 
@@ -58,7 +58,7 @@ def _sound_of(clips: Clips, magnitudes: Array, seed: int) -> Array:
     bins, frames = clips.stft.bins, magnitudes.shape[-1]
     per_bin = bands.spread(magnitudes / namespace(magnitudes).sqrt(bands.widths(magnitudes)), bins)
     phases = _phases(per_bin, bins, _FRAMES_AT_ONCE * -(-frames // _FRAMES_AT_ONCE), seed)[:, :frames]
-    return clips.samples.keep(clips.stft.inverse(per_bin * phases, clips.audio.shape[-1]))[:, None, :]
+    return clips.samples.zero_padding(clips.stft.inverse(per_bin * phases, clips.audio.shape[-1]))[:, None, :]
 
 
 @constant

@@ -1,15 +1,15 @@
 """The network's mask alone, with no NMF."""
 
-from bgmsep.dsp.arrays import maybe
+from bgmsep.backend.arrays import any_or_on_gpu
 from bgmsep.methods.interface import Clips, Estimate, Guide
-from bgmsep.methods.listening import listen
 from bgmsep.methods.masking import mask_music
+from bgmsep.methods.prediction import predict
 from bgmsep.methods.reporting import no_music, report
 
 
 def neural(clips: Clips, guide: Guide) -> Estimate:
-    guess = listen(clips, guide)
-    if not maybe(guess.playing):
+    prediction = predict(clips, guide)
+    if not any_or_on_gpu(prediction.music_active):
         return no_music(clips)
-    music = mask_music(clips, guess.event_share, guess.playing)
-    return Estimate(music, report("neural", clips, guess.playing, network=True))
+    music = mask_music(clips, prediction.mask, prediction.music_active)
+    return Estimate(music, report("neural", clips, prediction.music_active, network=True))

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from bgmsep.dsp.arrays import Array, zeros
-from bgmsep.findings import Findings, Span
+from bgmsep.backend.arrays import Array, zeros
 from bgmsep.methods.interface import Clips, Deferred, Estimate
+from bgmsep.support.findings import Findings, Span
 
 
 def report(
-    method: str, clips: Clips, playing: Array, extras: Deferred | None = None, *, network: bool = False
+    method: str, clips: Clips, music_active: Array, extras: Deferred | None = None, *, network: bool = False
 ) -> Deferred:
     """Where music is `playing` (clips, frames), with `extras` for the clips that have any."""
     spans_of = _span_reader(clips)
@@ -22,13 +22,13 @@ def report(
             for spans, other in zip(spans_of(flags), others, strict=True)
         ]
 
-    return Deferred((playing, *(extras.arrays if extras else ())), describe)
+    return Deferred((music_active, *(extras.arrays if extras else ())), describe)
 
 
-def report_other_music(clips: Clips, playing: Array) -> Deferred:
+def report_other_music(clips: Clips, music_active: Array) -> Deferred:
     """Where music that was left alone is `playing` (clips, frames)."""
     spans_of = _span_reader(clips)
-    return Deferred((playing,), lambda flags: [Findings(other_music_spans=spans) for spans in spans_of(flags)])
+    return Deferred((music_active,), lambda flags: [Findings(other_music_spans=spans) for spans in spans_of(flags)])
 
 
 def _span_reader(clips: Clips) -> Callable[[np.ndarray], list[tuple[Span, ...]]]:

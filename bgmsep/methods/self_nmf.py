@@ -1,10 +1,10 @@
 """Self NMF: music and event templates, both fitted to the clip itself."""
 
-from bgmsep.dsp.arrays import Array, maybe
-from bgmsep.methods.fitting import Fitter, Recipe
+from bgmsep.backend.arrays import Array, any_or_on_gpu
 from bgmsep.methods.interface import Clips, Estimate, Guide
-from bgmsep.methods.listening import Guess, listen
 from bgmsep.methods.masking import blend, log_odds, mask_music
+from bgmsep.methods.nmf_fit import Fitter, Recipe
+from bgmsep.methods.prediction import MaskEstimate, predict
 from bgmsep.methods.reporting import no_music, report
 
 GUIDED = Recipe(event_templates=12, music_templates=16, apart=6, together=3)
@@ -12,14 +12,14 @@ _PLAIN = Recipe(event_templates=2, music_templates=24, apart=15, together=15)
 
 
 def self_nmf(clips: Clips, guide: Guide) -> Estimate:
-    return from_guess(clips, listen(clips, guide))
+    return from_prediction(clips, predict(clips, guide))
 
 
-def from_guess(clips: Clips, guess: Guess) -> Estimate:
-    if not maybe(guess.playing):
+def from_prediction(clips: Clips, prediction: MaskEstimate) -> Estimate:
+    if not any_or_on_gpu(prediction.music_active):
         return no_music(clips)
-    music = mask_music(clips, blend(guess, fitted_odds(Fitter(clips, guess))), guess.playing)
-    return Estimate(music, report("self-nmf", clips, guess.playing, network=guess.by_network))
+    music = mask_music(clips, blend(prediction, fitted_odds(Fitter(clips, prediction))), prediction.music_active)
+    return Estimate(music, report("self-nmf", clips, prediction.music_active, network=prediction.by_network))
 
 
 def fitted_odds(fitter: Fitter) -> Array:

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from bgmsep.dsp.arrays import power
+from bgmsep.backend.arrays import power
 from bgmsep.dsp.stft import Stft
+from bgmsep.pipeline.clean_file import Job
 from bgmsep.report.comparison import RATE, side_by_side
-from bgmsep.separation.cleaning import Job
 
 _STFT = Stft(1024)
 _BLOCK_FRAMES = 512

@@ -11,14 +11,14 @@ import numpy as np
 import soundfile
 
 from bgmsep.errors import BgmsepError
-from bgmsep.files import atomic
-from bgmsep.findings import Findings
 from bgmsep.media.folders import without_folders
-from bgmsep.parallel import map_on_cores
+from bgmsep.pipeline.clean_file import Job
 from bgmsep.report.comparison import RATE, side_by_side
 from bgmsep.report.figure import draw
-from bgmsep.separation.cleaning import Job
-from bgmsep.workers import run_each
+from bgmsep.support.files import atomic
+from bgmsep.support.findings import Findings
+from bgmsep.support.processes import run_each
+from bgmsep.support.threads import map_on_cores
 
 MOST_SHOWN = 40  # files with a plot and players; the table lists every file
 EXCERPT_S = 30

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bgmsep.backend.arrays import TINY, Array, as_float, at_least, fused, namespace, pad, power, sum_channels, transpose
+from bgmsep.backend.transfers import constant
 from bgmsep.dsp import bands
-from bgmsep.dsp.arrays import TINY, Array, as_float, at_least, fused, namespace, pad, power, sum_channels, transpose
 from bgmsep.dsp.convolution import convolve
-from bgmsep.dsp.extent import Extent
+from bgmsep.dsp.lengths import Lengths
 from bgmsep.dsp.smoothing import interpolate, ramp
 from bgmsep.dsp.stft import Stft
-from bgmsep.dsp.transfers import constant
 
 _PASSES = 6
 _CODEC_NOISE = 3e-4  # no cell is trusted beyond this share of its power
@@ -27,11 +27,11 @@ _SIGNIFICANT = 7.0  # standard deviations, over half a second
 
 class Cancelled(NamedTuple):
     music: Array  # (clips, channels, samples)
-    playing: Array  # (clips, frames) bool
+    music_active: Array  # (clips, frames) bool
     leftover: Array  # (clips, frames): the mean log power that remains
 
 
-def cancel(spectrum: Array, frames: Extent, tracks: Array, stft: Stft, allowed: Array) -> Cancelled:
+def cancel(spectrum: Array, frames: Lengths, tracks: Array, stft: Stft, allowed: Array) -> Cancelled:
     """Predict the music in `spectrum` (clips, channels, bins, frames) from `tracks` (clips, inputs, samples).
 
     `allowed` (clips, frames) is 1 where the track may play, and 0 elsewhere.
@@ -54,10 +54,12 @@ def cancel(spectrum: Array, frames: Extent, tracks: Array, stft: Stft, allowed: 
         gain = _fit_gain(evidence, certainty, gain[:, 0, :] if turn else None, frames)[:, None, :]
         left = _remaining(heard, gain, shared, predicted)
     significance = frames.moving_mean(evidence, 5) * 11**0.5 / xp.sqrt(frames.moving_mean(certainty, 5) + TINY)
-    playing = frames.widen(frames.bridge(significance > _SIGNIFICANT, 24), 3) & (allowed > 0)  # a loud event hides it
-    gain = gain * as_float(playing)[:, None, :]
+    music_active = frames.dilate(frames.close(significance > _SIGNIFICANT, 24), 3) & (
+        allowed > 0
+    )  # a loud event hides it
+    gain = gain * as_float(music_active)[:, None, :]
     music = _filter(tracks, response, stft) * ramp(gain, stft.hop_samples, tracks.shape[-1])
-    return Cancelled(music, playing, xp.mean(xp.log(_remaining(heard, gain, shared, predicted) + floor), axis=1))
+    return Cancelled(music, music_active, xp.mean(xp.log(_remaining(heard, gain, shared, predicted) + floor), axis=1))
 
 
 def _band_products(left: Array, right: Array) -> Array:
@@ -111,10 +113,10 @@ def _apply_response(response: Array, cross: Array, own: Array) -> tuple[Array, A
     return shared, predicted
 
 
-def _fit_gain(evidence: Array, certainty: Array, last: Array | None, frames: Extent) -> Array:
+def _fit_gain(evidence: Array, certainty: Array, last: Array | None, frames: Lengths) -> Array:
     """The gain of each frame; where a frame says little, its neighbours decide."""
     xp, size = namespace(evidence), evidence.shape[-1]
-    stiffness = _STIFFNESS * as_float(frames.own(evidence)[:, 1:])
+    stiffness = _STIFFNESS * as_float(frames.valid(evidence)[:, 1:])
     if last is not None:  # held stiffly where the curve was level last time, and loosely where it ducked or faded
         stiffness = stiffness * _RIGID / (1 + ((last[:, 1:] - last[:, :-1]) / _LEVEL) ** 2)
     earlier, later = pad(stiffness, 1, 0), pad(stiffness, 0, 1)

@@ -10,16 +10,16 @@ from dataclasses import dataclass
 import numpy as np
 import soxr
 
+from bgmsep.backend.arrays import Array, namespace
+from bgmsep.backend.transfers import to_numpy
 from bgmsep.bank import fingerprint
 from bgmsep.bank.fingerprint import SKETCH_RATE, sketch_step
 from bgmsep.bank.tracks import Tracks
-from bgmsep.dsp.arrays import Array, namespace
-from bgmsep.dsp.extent import FULL, Extent
-from bgmsep.dsp.layout import downmix
+from bgmsep.dsp.channels import downmix
+from bgmsep.dsp.lengths import UNPADDED, Lengths
 from bgmsep.dsp.stft import Stft
-from bgmsep.dsp.transfers import to_numpy
-from bgmsep.findings import TrackMatch
-from bgmsep.parallel import map_on_cores
+from bgmsep.support.findings import TrackMatch
+from bgmsep.support.threads import map_on_cores
 from bgmsep.tracks import alignment
 from bgmsep.tracks.alignment import Alignment
 from bgmsep.tracks.pieces import Piece, choose_pieces
@@ -59,7 +59,7 @@ class Layers:
             aligned = _aligned_track(found, self.sample_rate, channels, length)
             tracks[clip, : len(aligned), :length] = aligned
             nearest = np.rint(np.arange(self.stft.frame_count(length)) * hop_s / alignment.FRAME_S).astype(int)
-            allowed[clip, : len(nearest)] = FULL.widen(own, _SLACK_FRAMES).take(nearest, mode="clip")
+            allowed[clip, : len(nearest)] = UNPADDED.dilate(own, _SLACK_FRAMES).take(nearest, mode="clip")
 
         map_on_cores(fill, list(present))
         return tracks, allowed
@@ -85,12 +85,12 @@ class Layers:
 
 
 def locate(
-    audio: Array, samples: Extent, lengths: Sequence[int], sample_rate: int, sources: Sequence[Tracks]
+    audio: Array, samples: Lengths, lengths: Sequence[int], sample_rate: int, sources: Sequence[Tracks]
 ) -> Layers:
     """`audio` is (clips, channels, samples); `samples` and `lengths` say how much of it is each clip's own."""
     xp, step = namespace(audio), sketch_step(sample_rate)
     sketches = fingerprint.sketch(audio, sample_rate)
-    sketches = samples.in_steps_of(float(step)).keep(sketches)
+    sketches = samples.in_steps_of(float(step)).zero_padding(sketches)
     middles = xp.broadcast_to(samples.count(audio)[:, 0, 0] / (2 * sample_rate * fingerprint.FRAME_S), (len(lengths),))
     prints = fingerprint.fingerprint(sketches, fingerprint.CLIP)
     leads, on_host = [tracks.find(prints, middles) for tracks in sources], to_numpy(sketches)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bgmsep.bank.tracks import Candidate, Tracks
-from bgmsep.dsp.extent import FULL
+from bgmsep.dsp.lengths import UNPADDED
 from bgmsep.dsp.smoothing import moving_mean
 from bgmsep.tracks.alignment import Aligner, Alignment
 
@@ -42,7 +42,7 @@ def choose_pieces(sketch: np.ndarray, leads: Sequence[tuple[Tracks, list[Candida
     curves = np.stack([_curve(found) for found in chosen])
     # A piece may be wherever it agrees at all, unless another is clearly better.
     faint = np.stack([moving_mean(found.agreement, 10) for found in chosen]) > _CHANCE / 2
-    owned = (curves > curves.max(0) - _CHANCE) & FULL.bridge(faint | (curves > _WEAK), 24)
+    owned = (curves > curves.max(0) - _CHANCE) & UNPADDED.close(faint | (curves > _WEAK), 24)
     return [Piece(aligner.polish(found, own), own) for found, own in zip(chosen, owned, strict=True) if own.any()]
 
 

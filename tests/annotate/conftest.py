@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from bgmsep import scene
+from bgmsep.synthetic import scene
 from tests.helpers import RATE, make_media
 
 

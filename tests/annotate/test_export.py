@@ -12,12 +12,13 @@ from hypothesis import strategies as st
 from mutagen.mp4 import MP4
 
 from avel.annotate import export as exporting
-from avel.annotate.footage import Footage
+from avel.annotate.footage import VideoSource
 from avel.config import Config
 from avel.data.checking import find_problems
 from avel.data.loading import load_dataset
-from bgmsep import BgmsepError, InputError, scene
-from bgmsep.annotations import Annotations, Known
+from bgmsep import BgmsepError, InputError
+from bgmsep.support.annotations import Annotations, Known
+from bgmsep.synthetic import scene
 from tests.annotate.helpers import label, open_project, read_rows
 from tests.helpers import RATE, click_time, decode, flash_time, make_media, packets, run, stored_s, trim, visible_files
 
@@ -235,6 +236,6 @@ def test_nothing_is_overwritten_and_a_stopped_export_carries_on(videos, tmp_path
 
 def test_a_file_cut_short_lasts_as_long_as_what_is_left(tmp_path, rng):
     path = make_media(tmp_path / "a.mkv", rng.uniform(-1, 1, 20 * RATE), picture_s=20)
-    assert Footage.open(path).duration_s == pytest.approx(20, abs=0.05)
+    assert VideoSource.open(path).duration_s == pytest.approx(20, abs=0.05)
     os.truncate(path, path.stat().st_size // 2)
-    assert Footage.open(path).duration_s == pytest.approx(10, abs=0.5)
+    assert VideoSource.open(path).duration_s == pytest.approx(10, abs=0.5)

@@ -13,7 +13,7 @@ import soxr
 import bgmsep
 from avel.annotate import server
 from avel.annotate.scratch import Scratch
-from bgmsep import scene
+from bgmsep.synthetic import scene
 from tests.annotate.helpers import open_project
 from tests.helpers import RATE
 

@@ -9,7 +9,7 @@ import pytest
 import soundfile
 
 import bgmsep
-from bgmsep.devices import gpu_problem
+from bgmsep.backend.devices import gpu_problem
 from tests.helpers import RATE, assert_refused, run, visible_files
 
 
@@ -111,8 +111,8 @@ def test_detect_in_three_formats(wav, event):
 
 
 def test_the_plot_shows_music_leaving(wav):
+    from bgmsep.pipeline.clean_file import Job
     from bgmsep.report.figure import _levels
-    from bgmsep.separation.cleaning import Job
 
     assert run("clean", wav, "--plot").returncode == 0
     assert wav.with_name("in.clean.png").read_bytes().startswith(b"\x89PNG")

@@ -12,7 +12,7 @@ import soundfile
 
 from bgmsep import Bank, BgmsepError
 from bgmsep.batch.manifest import NAME, Manifest
-from bgmsep.workers import run_each
+from bgmsep.support.processes import run_each
 from tests.helpers import COMMAND, RATE, assert_refused, make_media, run, visible_files
 
 

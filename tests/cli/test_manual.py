@@ -11,8 +11,8 @@ import pytest
 import soundfile
 
 from bgmsep import Bank
-from bgmsep.prior import Prior
-from bgmsep.prior.network import SIZES
+from bgmsep.models import Prior
+from bgmsep.models.unet import SIZES
 from tests.helpers import RATE, assert_refused, run
 from tests.manual import ENVIRONMENT, scripts
 

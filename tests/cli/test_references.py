@@ -5,7 +5,7 @@ import pytest
 import soundfile
 
 import bgmsep
-from bgmsep import scene
+from bgmsep.synthetic import scene
 from tests.helpers import RATE, assert_refused, run, visible_files
 
 

@@ -14,12 +14,13 @@ import pytest
 import soundfile
 
 import bgmsep
-from bgmsep import BgmsepError, files, workers
-from bgmsep.batch import planning, running, task
+from bgmsep import BgmsepError
+from bgmsep.batch import folder_job, plan, worker
 from bgmsep.batch.manifest import NAME, Manifest
-from bgmsep.batch.task import Settings
+from bgmsep.batch.worker import Settings
 from bgmsep.cli.notes import NoteSummary
-from bgmsep.separation.cleaning import Job
+from bgmsep.pipeline.clean_file import Job
+from bgmsep.support import files, processes
 from tests.helpers import COMMAND, RATE, assert_refused, run
 
 
@@ -38,9 +39,9 @@ def clean(root, *options):
 
 def run_batch(root, settings=None, *, overwrite=False):
     """The folder job in this process. Gives the result of each file that was due."""
-    jobs = planning.plan([root / "clips"], root / "out", Job(root, root), None, False, None)
+    jobs = plan.plan([root / "clips"], root / "out", Job(root, root), None, False, None)
     with Manifest.held(root / "out") as manifest:
-        batch = running.Batch(jobs, manifest, settings or Settings(), plot=False, overwrite=overwrite)
+        batch = folder_job.Batch(jobs, manifest, settings or Settings(), plot=False, overwrite=overwrite)
         return [result for _, result in batch.run(jobs=1)]
 
 
@@ -89,13 +90,13 @@ def test_an_original_in_an_old_output_folder_is_kept(root):
 
 def test_two_outputs_that_turn_out_to_be_one_file_do_not_replace_each_other(root, monkeypatch):
     """As where case is ignored: the names differ until the files exist."""
-    check = running.check_distinct
+    check = folder_job.check_distinct
 
     def check_then_merge_folders(*arguments):
         check(*arguments)
         (root / "out/sub").symlink_to(".")
 
-    monkeypatch.setattr(running, "check_distinct", check_then_merge_folders)
+    monkeypatch.setattr(folder_job, "check_distinct", check_then_merge_folders)
     first, second = run_batch(root, overwrite=True)
     assert first.output == root / "out/a.wav"
     assert "would both become" in str(second)
@@ -103,7 +104,7 @@ def test_two_outputs_that_turn_out_to_be_one_file_do_not_replace_each_other(root
 
 
 def test_an_input_replaced_during_the_job_is_redone(root, monkeypatch):
-    write_drafts = task.write_drafts
+    write_drafts = worker.write_drafts
 
     def write_then_replace(job, separator):
         written = write_drafts(job, separator)
@@ -112,7 +113,7 @@ def test_an_input_replaced_during_the_job_is_redone(root, monkeypatch):
         return written
 
     with monkeypatch.context() as patch:
-        patch.setattr(task, "write_drafts", write_then_replace)
+        patch.setattr(worker, "write_drafts", write_then_replace)
         assert "changed while" in str(run_batch(root)[0])
     assert len(run_batch(root)) == 1
     assert (root / "out/a.wav").read_bytes() == (root / "out/sub/a.wav").read_bytes()
@@ -122,7 +123,7 @@ def test_a_touched_input_is_hashed_once(root, monkeypatch):
     run_batch(root)
     os.utime(root / "clips/a.wav", (0, 0))
     hashed = []
-    monkeypatch.setattr(running, "digest", lambda path: hashed.append(path) or files.digest(path))
+    monkeypatch.setattr(folder_job, "digest", lambda path: hashed.append(path) or files.digest(path))
     assert run_batch(root) == run_batch(root) == []
     assert hashed == [root / "clips/a.wav"]
 
@@ -226,9 +227,9 @@ def test_any_name_can_be_printed_to_a_cp1252_console(root):
 
 def test_windows_gets_no_more_workers_than_it_can_wait_for(monkeypatch):
     sizes = []
-    monkeypatch.setattr(workers, "sys", SimpleNamespace(platform="win32"))
-    monkeypatch.setattr(workers, "ProcessPoolExecutor", lambda jobs, *_: sizes.append(jobs) or ThreadPoolExecutor(1))
-    assert dict(workers.run_each(abs, [-1, -2], jobs=128)) == {-1: 1, -2: 2}
+    monkeypatch.setattr(processes, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(processes, "ProcessPoolExecutor", lambda jobs, *_: sizes.append(jobs) or ThreadPoolExecutor(1))
+    assert dict(processes.run_each(abs, [-1, -2], jobs=128)) == {-1: 1, -2: 2}
     assert sizes == [61]
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import signal
 
 from bgmsep import BlockLms, InputError, Lms, Nlms
-from bgmsep.dsp.transfers import to_numpy
+from bgmsep.backend.transfers import to_numpy
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from sklearn.decomposition import non_negative_factorization
 
 from bgmsep import InputError, nmf
+from bgmsep.backend.transfers import to_numpy
 from bgmsep.dsp.factorisation import Factors, beta_divergence, refine, start
-from bgmsep.dsp.transfers import to_numpy
 
 BETAS = {"kl": 1, "itakura-saito": 0}  # those with multiplicative updates
 DIVERGENCES = [*BETAS, "euclidean"]

@@ -1,7 +1,7 @@
 import numpy as np
 
+from bgmsep.backend.transfers import to_numpy
 from bgmsep.dsp import bands, stereo
-from bgmsep.dsp.transfers import to_numpy
 
 
 def noise(rng, *shape):

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bgmsep import InputError, Stft
+from bgmsep.backend.transfers import to_numpy
 from bgmsep.dsp import bands
 from bgmsep.dsp.convolution import convolve
 from bgmsep.dsp.masks import soft_mask
-from bgmsep.dsp.transfers import to_numpy
 
 
 @pytest.mark.parametrize("overlap", [2, 4])

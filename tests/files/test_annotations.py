@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bgmsep import InputError
-from bgmsep.annotations import Annotations, Known
-from bgmsep.times import parse_time
+from bgmsep.support.annotations import Annotations, Known
+from bgmsep.support.times import parse_time
 
 CLEAN = "sample_id,onset,offset,label,haveBGM\n7,3.5,8,dog,1\nb,0,10,saw,0\n"
 AVE_PM = Path(__file__).parents[3] / "shared/annotations/ave-pm"

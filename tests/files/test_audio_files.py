@@ -6,8 +6,9 @@ import pytest
 import soundfile
 
 import bgmsep
-from bgmsep import InputError, MediaError, clean_file, scene, separate
+from bgmsep import InputError, MediaError, clean_file, separate
 from bgmsep.media import read
+from bgmsep.synthetic import scene
 from tests.helpers import RATE, add_cover, decode, make_media, packets, visible_files
 
 KINDS = [

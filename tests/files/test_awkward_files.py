@@ -11,9 +11,9 @@ import soundfile
 import bgmsep
 from bgmsep import MediaError
 from bgmsep.media import read
+from bgmsep.pipeline.clean_file import Job
 from bgmsep.report.comparison import RATE as REPORT_RATE
 from bgmsep.report.comparison import side_by_side
-from bgmsep.separation.cleaning import Job
 from tests.helpers import (
     FPS,
     assert_refused,

@@ -6,7 +6,7 @@ import stat
 import pytest
 
 from bgmsep import MediaError
-from bgmsep.files import Snapshot, atomic, check_outputs, same_file
+from bgmsep.support.files import Snapshot, atomic, check_outputs, same_file
 
 
 @pytest.fixture

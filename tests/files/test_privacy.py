@@ -11,9 +11,9 @@ import pytest
 import bgmsep
 from bgmsep import MediaError
 from bgmsep.media import read
-from bgmsep.media.demuxing import open_input
+from bgmsep.media.demux import open_input
+from bgmsep.pipeline.clean_file import Job
 from bgmsep.report.page import Line, write_report
-from bgmsep.separation.cleaning import Job
 from tests.helpers import flash_time, halve, make_media, packets, real_music, run, stored_s, trim
 
 RATE = 48000

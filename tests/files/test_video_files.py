@@ -6,8 +6,9 @@ import pytest
 import soundfile
 
 import bgmsep
-from bgmsep import MediaError, clean_file, scene
-from bgmsep.media import Sound
+from bgmsep import MediaError, clean_file
+from bgmsep.media import AudioStream
+from bgmsep.synthetic import scene
 from tests.helpers import RATE, click_time, decode, flash_time, make_media, packets
 
 
@@ -129,9 +130,11 @@ def test_a_late_part_is_the_same_samples_without_decoding_the_rest(
     tmp_path, mixture, name, codec, start_s, monkeypatch
 ):
     picture = {"picture_s": 12, "start_s": start_s} if name.startswith("a.m") else {}
-    sound = Sound.open(make_media(tmp_path / name, mixture, codec=codec, **picture))
-    whole, decoded, convert = np.concatenate(list(sound.blocks()), axis=1), [], Sound._to_array
-    monkeypatch.setattr(Sound, "_to_array", lambda self, frame: decoded.append(frame.samples) or convert(self, frame))
+    sound = AudioStream.open(make_media(tmp_path / name, mixture, codec=codec, **picture))
+    whole, decoded, convert = np.concatenate(list(sound.blocks()), axis=1), [], AudioStream._to_array
+    monkeypatch.setattr(
+        AudioStream, "_to_array", lambda self, frame: decoded.append(frame.samples) or convert(self, frame)
+    )
     part = np.concatenate(list(sound.blocks(8.123)), axis=1)
     assert bgmsep.sdr(part, whole[:, round(8.123 * RATE) :]) > (20 if codec == "aac" else 200)  # AAC makes up its noise
     assert sum(decoded) < 6 * RATE

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from bgmsep import Bank, scene
-from bgmsep.devices import choose_device, gpu_problem
+from bgmsep import Bank
+from bgmsep.backend.devices import choose_device, gpu_problem
+from bgmsep.synthetic import scene
 from tests.gpu.pretend import Pretend
 from tests.helpers import RATE
 

@@ -6,7 +6,7 @@ from collections import Counter
 import array_api_strict as strict
 import numpy as np
 
-from bgmsep.devices import Device
+from bgmsep.backend.devices import Device
 
 CARD = strict.Device("device1")  # NumPy cannot read arrays that are here
 

@@ -7,10 +7,10 @@ import pytest
 
 import bgmsep
 from bgmsep import InputError, separate, separate_many
-from bgmsep.dsp.transfers import to_numpy
+from bgmsep.backend.transfers import to_numpy
 from bgmsep.methods import Estimate
-from bgmsep.separation.packing import Order
-from bgmsep.separation.pipeline import Separator
+from bgmsep.pipeline.packing import ChunkRequest
+from bgmsep.pipeline.separator import Separator
 from tests.gpu.pretend import Pretend, count_traffic
 from tests.helpers import RATE, with_and_without_the_network
 
@@ -80,7 +80,7 @@ def test_tracks_add_a_fixed_number_of_transfers(count, bank, song, event, monkey
 
 def test_audio_on_the_device_never_comes_to_the_host(mixture, monkeypatch):
     clips, sizes = [Pretend().upload(mixture[:samples]) for samples in (50_000, 60_000)], []
-    monkeypatch.setattr("bgmsep.dsp.transfers.to_numpy", lambda array: sizes.append(array.size) or to_numpy(array))
+    monkeypatch.setattr("bgmsep.backend.transfers.to_numpy", lambda array: sizes.append(array.size) or to_numpy(array))
     assert traffic_of(monkeypatch, clips) == {"uploads": 1, "downloads": 1}  # the lengths, and the findings
     assert 0 < max(sizes) < 1000
     assert separate(clips[0], RATE, device=Pretend()).foreground.device == clips[0].device
@@ -113,7 +113,7 @@ def batch_sizes(clips, device, most=100):
 
 def test_batches_fit_the_free_memory(mixture):
     long, short = mixture[:80_000], mixture[:8000]
-    room = 3.5 * Separator(device="cpu").engine.bytes_for(Order(long[None], RATE))
+    room = 3.5 * Separator(device="cpu").engine.bytes_for(ChunkRequest(long[None], RATE))
     assert batch_sizes([long, short] * 7, Pretend(room)) == [7, 3, 3, 1]
     assert batch_sizes([long] * 2, Pretend(0)) == [1, 1]
 
@@ -128,18 +128,18 @@ def test_a_batch_takes_no_more_memory_than_was_allowed_for(method, rate, channel
     clips = [(song[:channels, :samples] + event[:samples]) for samples in (4 * rate, 4 * rate - 9, 4 * rate - 99)]
     options = {"reference": (song, rate)} if method == "auto" else {}
     separator = Separator(method, device=Pretend(), **options)
-    orders = [Order(clip, rate) for clip in clips]
-    list(separator.engine(orders))
+    requests = [ChunkRequest(clip, rate) for clip in clips]
+    list(separator.engine(requests))
     tracemalloc.start()
-    list(separator.engine(orders))
+    list(separator.engine(requests))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < sum(map(separator.engine.bytes_for, orders))
+    assert peak < sum(map(separator.engine.bytes_for, requests))
 
 
 def test_a_non_finite_clip_is_named_and_spoils_no_other(device, mixture):
     good, bad = mixture[None, :50_000], np.where(np.arange(40_000) == 4410, np.nan, mixture[:40_000])[None]
-    first, second = Separator(device=device).engine([Order(bad, RATE), Order(good, RATE)])
+    first, second = Separator(device=device).engine([ChunkRequest(bad, RATE), ChunkRequest(good, RATE)])
     assert (first.is_finite, second.is_finite) == (False, True)
     assert bgmsep.sdr(second.music, separate(good, RATE, device="cpu").music) > 60
     with pytest.raises(InputError, match="sample 4410"):

@@ -13,7 +13,7 @@ import pytest
 
 import bgmsep
 from bgmsep import separate_many
-from bgmsep.dsp import arrays
+from bgmsep.backend import arrays
 from tests.gpu.pretend import Pretend
 from tests.helpers import RATE
 

@@ -10,14 +10,14 @@ import pytest
 import soundfile
 
 import bgmsep
-from bgmsep.batch import detecting, running
+from bgmsep.batch import detecting, folder_job
+from bgmsep.batch.gpu_server import _Server, shared_engine
 from bgmsep.batch.manifest import Manifest
-from bgmsep.batch.sharing import _Server, shared_engine
-from bgmsep.batch.task import Settings
+from bgmsep.batch.worker import Settings
 from bgmsep.methods import Estimate
-from bgmsep.separation.cleaning import Job
-from bgmsep.separation.packing import Order
-from bgmsep.separation.pipeline import Separator
+from bgmsep.pipeline.clean_file import Job
+from bgmsep.pipeline.packing import ChunkRequest
+from bgmsep.pipeline.separator import Separator
 from tests.gpu.pretend import Pretend
 from tests.helpers import RATE
 
@@ -31,10 +31,10 @@ def files(tmp_path, mixture, event):
 
 
 def test_a_folder_cleaned_through_the_server_equals_each_file_alone(files, tmp_path, monkeypatch):
-    monkeypatch.setattr(running, "CPU", None)  # so that any device counts as a GPU
+    monkeypatch.setattr(folder_job, "CPU", None)  # so that any device counts as a GPU
     jobs = [Job(file, tmp_path / "out" / file.name) for file in files]
     with Manifest.held(tmp_path / "out") as manifest:
-        results = dict(running.Batch(jobs, manifest, Settings(), plot=False, overwrite=False).run(jobs=2))
+        results = dict(folder_job.Batch(jobs, manifest, Settings(), plot=False, overwrite=False).run(jobs=2))
     assert "sample 999" in str(results[jobs[2]])
     for job in jobs[:2]:
         alone = bgmsep.clean_file(job.source, device="cpu")
@@ -58,17 +58,17 @@ def test_chunks_that_arrive_meanwhile_share_the_next_batch(rng):
         return Estimate(clips.audio / 2, [bgmsep.Findings()] * len(clips))
 
     server = _Server(partial(Separator, halve, device=Pretend()))
-    orders = [Order(rng.random((1 + n % 2, 500 + n), np.float32), RATE) for n in range(6)]
+    requests = [ChunkRequest(rng.random((1 + n % 2, 500 + n), np.float32), RATE) for n in range(6)]
     with ThreadPoolExecutor(6) as workers:
-        answers = [workers.submit(server.separate, orders[:1])]
+        answers = [workers.submit(server.separate, requests[:1])]
         busy.wait()
-        answers += [workers.submit(server.separate, [order]) for order in orders[1:]]
+        answers += [workers.submit(server.separate, [request]) for request in requests[1:]]
         while server._waiting.qsize() < 5:
             free.wait(0.01)
         free.set()
     assert sizes == [1, 2, 3]  # the first; then mono, and stereo
-    for order, answer in zip(orders, answers, strict=True):
-        np.testing.assert_array_equal(answer.result()[0].music, order.audio / 2)
+    for request, answer in zip(requests, answers, strict=True):
+        np.testing.assert_array_equal(answer.result()[0].music, request.audio / 2)
 
 
 def die(clips, guide):
@@ -77,4 +77,4 @@ def die(clips, guide):
 
 def test_a_server_that_dies_is_reported():
     with shared_engine(partial(Separator, die), wanted=True) as engine, pytest.raises(bgmsep.DeviceError, match="died"):
-        list(engine([Order(np.ones((1, 9), np.float32), RATE)]))
+        list(engine([ChunkRequest(np.ones((1, 9), np.float32), RATE)]))

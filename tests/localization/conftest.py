@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from bgmsep import scene
-from bgmsep.prior.training import sounds
+from bgmsep.synthetic import scene, sounds
 
 TINY = {
     "audio": "log-mel",

@@ -24,7 +24,7 @@ from avel.training.prediction import find_events
 from avel.training.statistics import clip_accuracy, mean_and_sem, paired_gain
 from bgmsep import Bank, InputError
 from bgmsep.batch.manifest import NAME
-from bgmsep.files import digest
+from bgmsep.support.files import digest
 from tests import helpers
 
 avel = partial(helpers.run, program="avel")

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from bgmsep import Bank, BankError, Excerpt, MediaError, scene, separate
+from bgmsep import Bank, BankError, Excerpt, MediaError, separate
 from bgmsep.bank.bank import STARTER
+from bgmsep.synthetic import scene
 from tests.helpers import RATE, assert_refused, improvement, run
 
 

@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from bgmsep import Bank, BankError, MediaError, scene
+from bgmsep import Bank, BankError, MediaError
+from bgmsep.synthetic import scene
 from tests.helpers import RATE, assert_refused, run
 
 KILLED_ADDITION = """

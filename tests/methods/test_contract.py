@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import bgmsep
-from bgmsep import scene, separate
-from bgmsep.dsp.transfers import to_numpy
+from bgmsep import separate
+from bgmsep.backend.transfers import to_numpy
 from bgmsep.methods import method_names
+from bgmsep.synthetic import scene
 from tests.helpers import RATE, improvement, with_and_without_the_network
 
 every_method = pytest.mark.parametrize("method", method_names())

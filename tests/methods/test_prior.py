@@ -5,12 +5,12 @@ import pytest
 
 import bgmsep
 from bgmsep import InputError, MediaError, separate
+from bgmsep.backend.arrays import power, sum_channels
 from bgmsep.bank import templates
 from bgmsep.dsp import bands
-from bgmsep.dsp.arrays import power, sum_channels
-from bgmsep.prior.features import MONO_PLANES, PLANES, input_planes
-from bgmsep.prior.model import SHIPPED, Prior
-from bgmsep.prior.network import SIZES
+from bgmsep.models.features import MONO_PLANES, PLANES, input_planes
+from bgmsep.models.registry import SHIPPED, Prior
+from bgmsep.models.unet import SIZES
 from tests.helpers import RATE, improvement
 
 
@@ -101,6 +101,6 @@ def test_a_source_to_one_side_is_off_the_centre_but_in_the_dominant_direction(ev
 
 
 def test_an_example_claims_the_cells_of_its_own_sound(mixture, event, music):
-    share = planes_of(mixture, example=bgmsep.scene.event(seed=4))[0][..., PLANES - 2] / 2
+    share = planes_of(mixture, example=bgmsep.synthetic.scene.event(seed=4))[0][..., PLANES - 2] / 2
     own, other = (planes_of(sound)[1] for sound in (event, music))
     assert np.average(share, weights=own) > np.average(share, weights=other) + 0.3

@@ -6,8 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bgmsep
-from bgmsep import BgmsepError, DeviceError, InputError, devices, plugins, scene, separate
-from bgmsep.separation.chunks import Crossfader, cut, join
+from bgmsep import BgmsepError, DeviceError, InputError, separate
+from bgmsep.backend import devices
+from bgmsep.pipeline.chunks import Crossfader, cut, join
+from bgmsep.support import plugins
+from bgmsep.synthetic import scene
 from tests.helpers import RATE, improvement
 
 
@@ -133,7 +136,7 @@ def test_detection_says_where(event):
 
 
 def test_the_parity_check_runs_without_audio_file_libraries(monkeypatch):
-    from bgmsep.parity import compare_devices
+    from bgmsep.pipeline.gpu_check import compare_devices
 
     for name in ("av", "soundfile"):
         monkeypatch.setitem(sys.modules, name, None)

@@ -4,8 +4,9 @@ import soundfile
 from scipy import signal
 
 import bgmsep
-from bgmsep import Bank, scene, separate
-from bgmsep.dsp.transfers import to_numpy
+from bgmsep import Bank, separate
+from bgmsep.backend.transfers import to_numpy
+from bgmsep.synthetic import scene
 from tests.helpers import RATE, improvement, make_media
 
 LENGTH = 10 * RATE

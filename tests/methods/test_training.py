@@ -2,17 +2,18 @@ import numpy as np
 import pytest
 import soundfile
 
-from bgmsep import InputError, scene
-from bgmsep.devices import CPU
+from bgmsep import InputError
+from bgmsep.backend.devices import CPU
 from bgmsep.methods import Guide
 from bgmsep.methods.masking import mask_music
-from bgmsep.prior.features import PLANES
-from bgmsep.prior.model import Prior
-from bgmsep.prior.network import SIZES, Network
-from bgmsep.prior.training import singing, sounds
-from bgmsep.prior.training.data import read_libraries
-from bgmsep.prior.training.mixtures import Mixer
-from bgmsep.separation.packing import Order, pack
+from bgmsep.models.features import PLANES
+from bgmsep.models.registry import Prior
+from bgmsep.models.training import singing
+from bgmsep.models.training.data import read_libraries
+from bgmsep.models.training.mixtures import Mixer
+from bgmsep.models.unet import SIZES, UNet
+from bgmsep.pipeline.packing import ChunkRequest, pack
+from bgmsep.synthetic import scene, sounds
 from tests.helpers import RATE, assert_refused, run
 
 NO_TORCH = "needs the train extra"
@@ -49,12 +50,12 @@ def folders_of(data):
 @pytest.mark.parametrize("frames", [2, 40])
 def test_training_and_inference_compute_the_same_network(rng, frames):
     torch = pytest.importorskip("torch", reason=NO_TORCH)
-    from bgmsep.prior.training.trainer import TorchNetwork, initial_weights
+    from bgmsep.models.training.trainer import TorchUNet, initial_weights
 
     planes, shape = rng.standard_normal((2, frames, 256, PLANES), np.float32) / 2, SIZES["large"]
     weights = initial_weights(shape, 0)
-    trained = TorchNetwork(shape, {n: torch.from_numpy(w) for n, w in weights.items()}, torch)(torch.from_numpy(planes))
-    for got, expected in zip(Network(shape, weights, np)(planes), trained, strict=True):
+    trained = TorchUNet(shape, {n: torch.from_numpy(w) for n, w in weights.items()}, torch)(torch.from_numpy(planes))
+    for got, expected in zip(UNet(shape, weights, np)(planes), trained, strict=True):
         np.testing.assert_allclose(got, expected.numpy(), atol=2e-3, rtol=1e-3)
 
 
@@ -84,8 +85,8 @@ def test_mixtures_cover_their_kinds_and_depend_on_the_step_alone(data, tmp_path)
 
 def test_a_stopped_run_resumes_exactly(data, tmp_path, monkeypatch):
     pytest.importorskip("torch", reason=NO_TORCH)
-    from bgmsep.prior.training import trainer
-    from bgmsep.prior.training.run import Run
+    from bgmsep.models.training import trainer
+    from bgmsep.models.training.run import Run
 
     monkeypatch.setattr(trainer, "_SAVE_EVERY", 2)
     monkeypatch.setattr(trainer, "_SHAPES", [(2, 32)])
@@ -113,9 +114,9 @@ def test_the_train_command_learns_usable_weights(data, tmp_path, mixture, event)
     folders = ["--events", f"{data}/events=2", "--music", data / "mus*"]
     assert run("train", *folders, "--steps", "60", "-o", "prior.npz", cwd=tmp_path).returncode == 0
     # So short a run is not yet sure enough that music plays for `separate` to act, so apply its mask directly.
-    clips = pack([Order(mixture[None], RATE)], Guide(None), CPU).clips
-    hearing = Prior.load(tmp_path / "prior.npz").hear(clips.spectrum, clips.cell_power, clips.band_power)
-    kept = mixture - mask_music(clips, hearing.event_share, np.ones(1, bool))[0, 0]
+    clips = pack([ChunkRequest(mixture[None], RATE)], Guide(None), CPU).clips
+    output = Prior.load(tmp_path / "prior.npz").predict(clips.spectrum, clips.cell_power, clips.band_power)
+    kept = mixture - mask_music(clips, output.mask, np.ones(1, bool))[0, 0]
     assert np.mean((kept - event) ** 2) < 0.5 * np.mean((mixture - event) ** 2)
 
 

@@ -4,9 +4,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from bgmsep.dsp.arrays import TINY, Array, as_float, at_least, count_up, namespace, transpose
-from bgmsep.dsp.extent import FULL, Extent
-from bgmsep.dsp.transfers import constant
+from bgmsep.backend.arrays import TINY, Array, arange_like, as_float, at_least, namespace, transpose
+from bgmsep.backend.transfers import constant
+from bgmsep.dsp.lengths import UNPADDED, Lengths
 
 Divergence = Literal["euclidean", "kl", "itakura-saito"]
 
@@ -22,10 +22,12 @@ class Factors(NamedTuple):
         return self.templates[..., components] @ self.activations[..., components, :]
 
 
-def start(V: Array, components: int, *, fixed: Array | None = None, frames: Extent = FULL, seed: int = 0) -> Factors:
+def start(
+    V: Array, components: int, *, fixed: Array | None = None, frames: Lengths = UNPADDED, seed: int = 0
+) -> Factors:
     """A seeded starting point, the same on every device: free templates are blurred frames of V."""
     xp, (*batch, bins, size) = namespace(V), V.shape
-    stretch = xp.floor(count_up(size, V)[:, None] * components / frames.count(V)) == count_up(components, V)
+    stretch = xp.floor(arange_like(size, V)[:, None] * components / frames.count(V)) == arange_like(components, V)
     W = V @ ((as_float(stretch) + 0.02) * _jitter(V, size, components, seed, 0)) + FLOOR
     W = W / xp.sum(W, axis=-2, keepdims=True)
     if fixed is not None:
@@ -43,7 +45,7 @@ def _jitter(frames: int, components: int, *seed: int) -> np.ndarray:
 
 def normalise(W: Array, H: Array, fixed: int) -> Factors:
     xp = namespace(W)
-    is_free = count_up(W.shape[-1], W) >= fixed
+    is_free = arange_like(W.shape[-1], W) >= fixed
     totals = xp.sum(W, axis=-2, keepdims=True)
     totals = xp.where(is_free, totals, xp.ones_like(totals))
     return Factors(W / totals, H * transpose(totals))

@@ -5,7 +5,7 @@ Each step starts beyond the last, and falls back when the loss rises, after Ang 
 
 from collections.abc import Iterator
 
-from bgmsep.dsp.arrays import TINY, Array, as_float, at_least, clip, fused, namespace, transpose
+from bgmsep.backend.arrays import TINY, Array, as_float, at_least, clip, fused, namespace, transpose
 from bgmsep.dsp.factorisation.factors import FLOOR, Factors, normalise
 
 _SWEEPS = 2  # over the components, for each costly product with V

@@ -7,7 +7,7 @@ Nesterov's momentum to their logarithm.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bgmsep.dsp.arrays import TINY, Array, at_least, clip, fused, namespace, transpose
+from bgmsep.backend.arrays import TINY, Array, at_least, clip, fused, namespace, transpose
 from bgmsep.dsp.factorisation.factors import FLOOR, Divergence, Factors, normalise
 
 _LEAST = FLOOR**1.5  # keeps entries from sinking into slow subnormal numbers

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bgmsep.dsp.arrays import Array, namespace
+from bgmsep.backend.arrays import Array, namespace
 from bgmsep.dsp.factorisation import least_squares, multiplicative
 from bgmsep.dsp.factorisation.factors import Divergence, Factors, beta_divergence, normalise, start
 from bgmsep.errors import InputError

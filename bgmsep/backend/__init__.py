@@ -1,0 +1,1 @@
+"""Devices, transfers, and array helpers that serve NumPy and CuPy alike."""

@@ -1,0 +1,90 @@
+"""One process holds the GPU and batches the chunks of many workers, which decode and encode meanwhile."""
+
+import copy
+import itertools
+import multiprocessing
+import queue
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass
+from multiprocessing.managers import BaseManager
+from typing import Any
+
+from bgmsep.errors import DeviceError
+from bgmsep.pipeline.engine import Result
+from bgmsep.pipeline.packing import ChunkRequest
+from bgmsep.pipeline.separator import Separator
+from bgmsep.support.processes import follow_parent
+
+_CHUNKS_A_REQUEST = 8  # of a long file
+
+
+class _Server:
+    """Whatever has arrived while the last batch ran is the next batch."""
+
+    def __init__(self, make: Callable[[], Separator]) -> None:
+        self._engine = make().engine
+        self._waiting: queue.SimpleQueue[tuple[ChunkRequest, Future]] = queue.SimpleQueue()
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def separate(self, orders: list[ChunkRequest]) -> list[Result]:
+        """Each worker calls this on a thread of its own."""
+        requests: list[tuple[ChunkRequest, Future]] = [(order, Future()) for order in orders]
+        for request in requests:
+            self._waiting.put(request)
+        return [future.result() for _, future in requests]
+
+    def _serve(self) -> None:
+        while True:
+            requests = [self._waiting.get(), *(self._waiting.get() for _ in range(self._waiting.qsize()))]
+            requests.sort(key=lambda request: request[0].kind)
+            try:
+                for (_, future), result in zip(requests, self._engine(order for order, _ in requests), strict=True):
+                    future.set_result(result)
+            except Exception as error:
+                for _, future in requests:
+                    if not future.done():
+                        future.set_exception(error)
+
+
+class _Manager(BaseManager):
+    """Reached through a local socket or pipe, and only by processes that hold this one's key."""
+
+
+_Manager.register("Server", _Server)
+
+
+@dataclass(frozen=True)
+class SharedEngine:
+    """Stands in for an engine, and can be sent to a worker."""
+
+    server: Any
+
+    def __call__(self, orders: Iterable[ChunkRequest]) -> Iterator[Result]:
+        remaining = iter(orders)
+        while some := list(itertools.islice(remaining, _CHUNKS_A_REQUEST)):
+            try:
+                results = self.server.separate(some)
+            except (EOFError, ConnectionError) as error:
+                raise DeviceError("the GPU's process died; check nvidia-smi, then run again to resume") from error
+            yield from results
+
+    def behind(self, separator: Separator) -> Separator:
+        """A separator that cuts and joins as this one does, and leaves the rest to the server."""
+        remote = copy.copy(separator)
+        remote.engine = self
+        return remote
+
+
+@contextmanager
+def shared_engine(make: Callable[[], Separator], *, wanted: bool) -> Iterator[SharedEngine | None]:
+    """Serve the engine of `make()` from a process of its own, if it is `wanted`."""
+    if not wanted:
+        yield None
+        return
+    manager: Any = _Manager(ctx=multiprocessing.get_context("spawn"))
+    manager.start(follow_parent)
+    with manager:
+        yield SharedEngine(manager.Server(make))

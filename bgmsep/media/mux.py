@@ -1,0 +1,328 @@
+"""Write a file like its source: the audio replaced, everything else carried over or named."""
+
+import heapq
+import math
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer, OutputContainer
+from av.stream import Discard, Disposition, Stream
+
+from bgmsep.errors import MediaError
+from bgmsep.media import riff, tags
+from bgmsep.media.codecs import choose_encoding
+from bgmsep.media.containers import Target
+from bgmsep.media.decode import AudioStream
+from bgmsep.media.demux import codec_of, decode_time_s, demux, is_cover, is_video, open_input, shift
+from bgmsep.media.encode import encode
+from bgmsep.media.spool import Spool
+from bgmsep.media.video import REORDERED_FRAMES, copy_span, copyable_starts, encode_video, first_video, upright_frames
+from bgmsep.support.files import atomic
+from bgmsep.support.findings import Span
+
+_MUTAGEN_CONTAINERS = ("mp3", "aac", "ac3", "eac3", "tta", "wv", "flac", "ogg", "asf")
+_COVER_TYPES = {"mjpeg": "image/jpeg", "png": "image/png"}
+_H264 = ("libx264", {"preset": "veryfast", "crf": "18", "bf": "0"})
+_VP8 = ("libvpx", {"deadline": "realtime", "cpu-used": "8", "crf": "8", "b": "20M"})
+_VIDEO_ENCODERS = {"webm": _VP8, "ogg": _VP8}
+_PRIMING_PACKETS = 3  # an edit list hides this many in any MP4's audio
+
+
+def write(path: Path, audio: np.ndarray, sample_rate: int) -> None:
+    """Write (channels, samples) as a new 32-bit float WAV."""
+    import soundfile
+
+    with atomic(path) as draft:
+        soundfile.write(draft, audio.T, sample_rate, "FLOAT", format="WAV")
+
+
+def keeps_every_stream(sound: AudioStream, target: Target) -> bool:
+    """Whether such an output stands for the whole file, not for one audio track of it."""
+    if sound.has_video:
+        return target.holds_video
+    return target.demuxer == sound.container or target.holds_video or target.muxer == "matroska"
+
+
+def write_like(
+    tracks: Sequence[tuple[AudioStream, Spool]],
+    draft: Path,
+    target: Target,
+    *,
+    name: Path,
+    part: Span | None = None,
+    shared: bool = False,
+    alone: bool = False,
+    others: bool = True,
+) -> list[str]:
+    """Write the tracks' samples to `draft`, with the rest of their source. Returns notes for the user.
+
+    Where the samples are unchanged, the source's own packets are copied.
+
+    Args:
+        name: What the draft will be called.
+        part: The stretch of the source, in seconds, that the samples cover.
+        shared: The file is made to be passed on, so it gets no position and nothing hidden. So is a part, and
+            the audio of a video alone.
+        alone: Write no other stream.
+        others: Carry over the source's other audio tracks.
+    """
+    sound = tracks[0][0]
+    whole = keeps_every_stream(sound, target) and not alone
+    shared = shared or part is not None or (sound.has_video and not whole)
+    is_same_name = name.suffix.lower() == sound.path.suffix.lower() and target.demuxer == sound.container
+    is_complete = others or len(tracks) == sound.track_count
+    if is_same_name and is_complete and not shared and not any(spool.is_changed() for _, spool in tracks):
+        shutil.copyfile(sound.path, draft)
+        return []
+    try:
+        return _Remux(tracks, target, name, part, shared, whole, others).write(draft)
+    except av.FFmpegError as error:
+        if isinstance(error, OSError):
+            raise
+        remedy = ".mkv" if sound.has_video and target.muxer != "matroska" else ".wav"
+        raise MediaError(f"cannot write {name} as {target.muxer}: {error.strerror}; use {remedy}") from error
+
+
+@dataclass
+class _Remux:
+    """One output on its way."""
+
+    tracks: Sequence[tuple[AudioStream, Spool]]
+    target: Target
+    name: Path
+    part: Span | None
+    shared: bool
+    whole: bool
+    others: bool
+    notes: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    copies: dict[int, Stream] = field(default_factory=dict)  # by the source stream's index
+    encoded: list[Iterable[av.Packet]] = field(default_factory=list)
+    stack: ExitStack = field(default_factory=ExitStack)
+
+    def __post_init__(self) -> None:
+        self.sound = self.tracks[0][0]
+        self.is_same_kind = self.target.demuxer == self.sound.container
+        self.source_chunks = riff.read_metadata(self.sound.path, self.sound.container)
+        is_copy = self.is_same_kind and not self.shared
+        self.chunks = self.source_chunks if is_copy else None
+        self.uses_mutagen = is_copy and self.sound.container in _MUTAGEN_CONTAINERS
+        is_other_audio = not self.is_same_kind and not self.target.holds_video
+        self.filter = tags.shareable if self.shared else tags.without_position if is_other_audio else tags.current
+
+    def write(self, draft: Path) -> list[str]:
+        with open_input(self.sound.path) as source:
+            with self.stack:
+                output = self.stack.enter_context(self.target.open(draft))
+                carried = [stream for stream in source.streams if self._carry(stream, source, output)]
+                self._add_tags(source, output)
+                output.start_encoding()
+                for packet in heapq.merge(self._copied(source), *self.encoded, key=decode_time_s):
+                    output.mux(packet)
+            self._add_native_tags(draft)
+            self._hide_trimmed_ends(carried, draft)
+            has_records = any(is_video(source.streams[index]) for index in self.copies)
+            self.left_out += tags.missing(source, carried, draft, self.target.demuxer, has_records=has_records)
+        return self.notes + [f"left out {', '.join(self.left_out)}"] * bool(self.left_out)
+
+    def _carry(self, stream: Stream, source: InputContainer, output: OutputContainer) -> bool:
+        if is_cover(stream):
+            return self._add_cover(stream, output)  # `tags.missing` names it
+        is_own = any(sound.stream_index == stream.index for sound, _ in self.tracks)
+        if self.uses_mutagen and stream.type == "attachment":
+            return False  # a binary APE tag
+        if not (self.whole or stream.type == "audio") or _is_written_anew(stream):
+            return False
+        if stream.type == "audio":
+            added = self._add_audio(stream, source, output) if is_own or (self.whole and self.others) else None
+        elif stream.type == "video":
+            added = self._add_video(stream, output)
+        else:
+            # FFmpeg cannot describe an unknown data track, such as an iPhone's "mebx", and would write a broken one.
+            is_known = stream.type != "data" or (stream.name and self.is_same_kind)
+            added = self._add_copy(stream, output) if is_known and not self.shared else None
+        if added is None:
+            self.left_out.append(f"stream {stream.index} ({stream.type}, {codec_of(stream)})")
+            return False
+        added.metadata.update(self.filter(stream.metadata))
+        added.disposition = stream.disposition
+        return True
+
+    def _add_copy(self, stream: Stream, output: OutputContainer) -> Stream | None:
+        if self.target.accepts(stream):
+            self.copies[stream.index] = self.target.add_copy(output, stream)
+        return self.copies.get(stream.index)
+
+    def _add_cover(self, stream: Stream, output: OutputContainer) -> bool:
+        if stream.disposition & Disposition.timed_thumbnails:
+            self.left_out.append(f"stream {stream.index} (chapter images)")
+        elif self.chunks or self.uses_mutagen or self.shared or not self.target.holds_covers:
+            pass  # it travels with the tags, or not at all: a photograph has a position of its own
+        elif self.target.muxer == "matroska":  # whose muxer would make a video track of it
+            kind = stream.metadata.get("mimetype") or _COVER_TYPES.get(codec_of(stream), f"image/{codec_of(stream)}")
+            with open_input(self.sound.path) as source:
+                image = bytes(next(source.demux(source.streams[stream.index])))
+            output.add_attachment(stream.metadata.get("filename", f"cover.{kind.partition('/')[2]}"), kind, image)
+        elif isinstance(stream, av.VideoStream) and codec_of(stream) in _COVER_TYPES and stream.codec_context.width:
+            copy = self.copies[stream.index] = self.target.add_copy(output, stream)
+            copy.metadata.update(stream.metadata)
+            copy.disposition = stream.disposition
+        return False
+
+    def _add_video(self, stream: Stream, output: OutputContainer) -> Stream:
+        assert isinstance(stream, av.VideoStream)
+        if not self.part and not self._would_show_hidden(stream):
+            if copy := self._add_copy(stream, output):
+                return copy
+            remedy = "--format wav for the audio alone"
+            if self.name.suffix.lower() != self.sound.path.suffix.lower():
+                remedy = f"the extension {self.sound.path.suffix}, or {remedy}"
+            raise MediaError(f"{self.name} cannot hold {codec_of(stream)} video; use {remedy}")
+        if not self.part:
+            self.notes.append("encoded the video anew, to remove the frames that the source hides")
+        elif self._starts_on_key_frame(stream, self.part[0]) and self.target.accepts(stream):
+            copy = self.target.add_copy(output, stream)
+            self.encoded.append(_rising(self.stack.enter_context(closing(copy_span(self.sound.path, self.part, copy)))))
+            return copy
+        frames = upright_frames(self.sound.path, self.part or (0, math.inf), index=stream.index)
+        encoder, options = _VIDEO_ENCODERS.get(self.target.muxer, _H264)
+        frame_rate = Fraction(1) * (stream.average_rate or 30)
+        added, packets = encode_video(
+            output, self.stack.enter_context(closing(frames)), encoder, options, frame_rate=frame_rate
+        )
+        self.encoded.append(_rising(packets))
+        return added
+
+    def _starts_on_key_frame(self, stream: Stream, start_s: float) -> bool:
+        if not self.is_same_kind or self.sound.container != "mov" or not stream.codec_context:
+            return False
+        assert isinstance(stream.container, InputContainer)
+        is_first = stream.index == first_video(stream.container, self.sound.path).index
+        return is_first and bool(copyable_starts(self.sound.path, (start_s - 1e-6, start_s + 1e-6)))
+
+    def _would_show_hidden(self, stream: Stream) -> bool:
+        """Whether a copy would show, or pass on, what an MP4's edit list hides. An MP4 copy can hide the two ends."""
+        if self.sound.container != "mov":
+            return False
+        hidden = [entry.timestamp for entry in stream.index_entries if entry.is_discard]
+        if len(hidden) <= _PRIMING_PACKETS * (stream.type == "audio"):
+            return False
+        if self.shared or not self.is_same_kind:
+            return True
+        shown = [entry.timestamp for entry in stream.index_entries if not entry.is_discard]
+        margin = 0.5 / stream.time_base  # frames are stored out of order
+        return any(shown[0] + margin < time < shown[-1] - margin for time in hidden if shown)
+
+    def _add_audio(self, stream: Stream, source: InputContainer, output: OutputContainer) -> Stream | None:
+        start_s, end_s = self.part or (0, None)
+        can_copy = not self.part and not self._would_show_hidden(stream)
+        sound, spool = next((track for track in self.tracks if track[0].stream_index == stream.index), (None, None))
+        if sound is None:
+            if can_copy and (copy := self._add_copy(stream, output)):
+                return copy
+            if (sound := self.sound.sibling(source.streams.audio.index(stream) + 1, start_s)) is None:
+                return None
+        encoding = choose_encoding(sound, self.target, self.name)
+        is_timed = self.whole and (sound.has_video or sound.track_count > 1)
+        can_copy &= encoding.codec == sound.codec and (is_timed or not sound.lead_samples)
+        if can_copy and spool and not spool.is_changed() and (copy := self._add_copy(stream, output)):
+            return copy
+        gain = spool.gain_to_fit(encoding.bits) if spool else 1.0
+        if gain < 1:
+            self.notes.append(
+                f"lowered by {-20 * math.log10(gain):.2f} dB so that its peaks fit in {encoding.bits} bits"
+            )
+        if encoding.codec != sound.codec and (self.whole or self.is_same_kind):
+            self.notes.append(f"encoded as {encoding.codec}, since {sound.codec} cannot be written there")
+        if encoding.bits and sound.codec.startswith("pcm_") and encoding.bits < sound.bits:
+            self.notes.append(f"reduced from {sound.bits} to {encoding.bits} bits")
+        if encoding.sample_rate != sound.sample_rate:
+            self.notes.append(f"resampled to {encoding.sample_rate} Hz, as {encoding.codec} needs")
+        # Beside other streams, a late start stays a late start; alone, the audio keeps its leading silence.
+        lead = max(sound.lead_samples - round(start_s * sound.sample_rate), 0) * is_timed
+        priming = round(encoding.priming * sound.sample_rate / encoding.sample_rate)
+        skip = max(lead, priming) if lead else priming
+        blocks = _skipping(spool.blocks(gain=gain) if spool else sound.blocks(start_s, end_s), skip)
+        added, packets = encode(output, blocks, sound, encoding, Fraction(max(skip, 0), sound.sample_rate), self.stack)
+        self.encoded.append(packets)
+        return added
+
+    def _add_tags(self, source: InputContainer, output: OutputContainer) -> None:
+        own = source.streams[self.sound.stream_index].metadata if self.sound.container == "ogg" else {}
+        kept = self.filter(source.metadata | own)
+        if self.chunks:
+            in_headers = ("creation_time", "timecode") if self.sound.container == "mov" else ()
+            kept = {key: value for key, value in kept.items() if key in in_headers} | self.chunks.placeholder
+        output.metadata.update(kept)
+        if not self.part:
+            output.set_chapters([chapter for chapter in source.chapters() if 0 <= chapter["start"] <= chapter["end"]])
+
+    def _add_native_tags(self, draft: Path) -> None:
+        names: Sequence[str] = ()
+        if self.chunks:
+            riff.write_metadata(draft, self.sound.container, self.chunks)
+            names = self.chunks.left_out
+        elif self.source_chunks:  # FFmpeg has read the plain tags
+            names = [name for name in self.source_chunks.names if name.upper() not in ("LIST", "ID3")]
+        elif self.uses_mutagen or self.sound.container == "mp3":
+            from bgmsep.media import native_tags
+
+            if self.uses_mutagen:
+                native_tags.copy_tags(self.sound.path, draft, self.sound.container)
+            else:
+                names = native_tags.frames_unknown_to_ffmpeg(self.sound.path)
+        self.left_out += [f"the metadata {', '.join(names)}"] * bool(names)
+
+    def _hide_trimmed_ends(self, carried: list[Stream], draft: Path) -> None:
+        for track, stream in enumerate(carried if self.target.demuxer == "mov" else ()):
+            is_copy = stream.index in self.copies and is_video(stream)
+            if is_copy and any(entry.is_discard for entry in stream.index_entries[-REORDERED_FRAMES:]):
+                riff.limit_edit(draft, track, float((stream.duration or 0) * stream.time_base))
+
+    def _copied(self, source: InputContainer) -> Iterator[av.Packet]:
+        streams = [stream for stream in source.streams if stream.index in self.copies and stream.type != "attachment"]
+
+        def moved() -> Iterator[av.Packet]:
+            end_s = 0.0
+            try:
+                for packet in demux(source, streams):
+                    if packet.size:
+                        shift(packet, -self.sound.origin_s).stream = self.copies[packet.stream_index]
+                        end_s = decode_time_s(packet)
+                        yield packet
+            except av.InvalidDataError:
+                if end_s < self.sound.duration_s - 1:
+                    self.notes.append(f"the copied streams cannot be read past {end_s:.2f} s")
+
+        return _rising(moved()) if streams else iter(())
+
+
+def _is_written_anew(stream: Stream) -> bool:
+    """MP4's timecode and chapter tracks, which the muxer makes from the tags and chapters."""
+    is_chapters = stream.name == "bin_data" and stream.discard == Discard.all
+    return stream.type == "data" and bool(is_chapters or ("timecode" in stream.metadata and not stream.name))
+
+
+def _rising(packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
+    """Muxers refuse a decoding time that repeats, which players put up with. Move it on by one tick."""
+    latest: dict[int, int] = {}
+    for packet in packets:
+        if packet.dts is not None and packet.stream and packet.stream.time_base:
+            packet.rescale_ts(packet.stream.time_base)
+            packet.dts = latest[packet.stream_index] = max(packet.dts, latest.get(packet.stream_index, -(2**62)) + 1)
+            if packet.pts is not None and packet.pts < packet.dts:
+                packet.pts = packet.dts
+        yield packet
+
+
+def _skipping(blocks: Iterable[np.ndarray], samples: int) -> Iterator[np.ndarray]:
+    """The blocks after their first `samples`; a negative count puts silence in front."""
+    for block in blocks:
+        yield np.pad(block, ((0, 0), (-samples, 0))) if samples < 0 else block[:, samples:]
+        samples = max(samples - block.shape[1], 0)

@@ -1,0 +1,60 @@
+"""The first guess that every method starts from: where music plays, and which cells it owns."""
+
+from typing import NamedTuple
+
+from bgmsep.backend.arrays import HUGE, Array, as_float, as_index, at_least, clip, namespace
+from bgmsep.dsp.lengths import Lengths
+from bgmsep.methods.interface import Clips, Guide
+
+_LIKELY, _SURE, _CERTAIN = -1.0, 3.5, 9.0  # logits
+_EVIDENCE = 40  # logits above sure, summed over a stretch's frames; less in a clip under 100 frames
+_SECOND = 10  # frames either side
+_MARGIN = 4  # frames kept around a stretch of music
+_QUIETEST = 0.3  # of the frames stand in for "outside the event" when nothing else is known
+_AUDIBLE = 1e-5  # of the mean power
+
+
+class MaskEstimate(NamedTuple):
+    music_active: Array  # (clips, frames) bool
+    mask: Array | None  # (clips, BANDS, frames) from the prior; None without it
+    outside: Array  # (clips, 1, frames): 1 in frames known, or without the prior assumed, to hold no event
+
+    @property
+    def by_network(self) -> bool:
+        return self.mask is not None
+
+    def within(self, flags: Array) -> "MaskEstimate":
+        return self._replace(music_active=self.music_active & flags)
+
+
+def predict(clips: Clips, guide: Guide) -> MaskEstimate:
+    xp = namespace(clips.audio)
+    energy = xp.sum(clips.band_power, axis=-2)
+    if guide.prior is None:
+        return _guess_plainly(energy, clips.outside, clips.frames)
+    output = guide.prior.predict(clips.spectrum, clips.cell_power, clips.band_power, clips.frames)
+    logits = xp.where(energy > 0, clip(output.music_logits, -_CERTAIN, _CERTAIN), xp.full_like(energy, -2.0))
+    music_active = clips.frames.dilate(_music_stretches(logits, clips.frames), _MARGIN)
+    return MaskEstimate(music_active, output.mask, clips.outside[:, None, :])
+
+
+def _music_stretches(logits: Array, frames: Lengths) -> Array:
+    """Stretches where music is likely throughout, and sure for long enough: a hum or a chime is seldom both."""
+    xp = namespace(logits)
+    likely = frames.zero_padding(frames.moving_mean(logits, _SECOND) > _LIKELY)
+    stretch = xp.cumulative_sum(as_float(~likely), axis=-1)
+    sureness = at_least(logits - _SURE, 0.0) * as_float(likely)
+    evidence = (as_float(stretch[:, :, None] == stretch[:, None, :]) @ sureness[:, :, None])[:, :, 0]
+    return likely & (evidence > _EVIDENCE * clip(frames.count(logits) / 100, 0.0, 1.0))
+
+
+def _guess_plainly(energy: Array, outside: Array, frames: Lengths) -> MaskEstimate:
+    """The paper's assumption: music plays throughout, and alone outside the event."""
+    xp = namespace(energy)
+    rising = xp.sort(xp.where(frames.valid(energy), energy, xp.full_like(energy, HUGE)), axis=-1)
+    quiet = energy <= xp.take_along_axis(rising, as_index(_QUIETEST * (frames.count(energy) - 1)), axis=-1)
+    outside = xp.where(
+        xp.sum(outside, axis=-1, keepdims=True) >= _SECOND, outside, as_float(frames.zero_padding(quiet))
+    )
+    audible = frames.mean(energy * outside) / frames.mean(outside) > _AUDIBLE * frames.mean(energy)
+    return MaskEstimate(audible & frames.valid(energy), None, outside[:, None, :])

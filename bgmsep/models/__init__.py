@@ -1,0 +1,5 @@
+"""The music prior: a small network that says how much of each time-frequency cell is not music."""
+
+from bgmsep.models.registry import NetworkOutput, Prior
+
+__all__ = ["NetworkOutput", "Prior"]

@@ -1,0 +1,142 @@
+"""Fit the network's weights with torch, in a run that resumes exactly."""
+
+import pickle
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from bgmsep.errors import InputError
+from bgmsep.models.training.loss import loss
+from bgmsep.models.training.mixtures import Mixer
+from bgmsep.models.training.muon import Muon
+from bgmsep.models.training.sources import FRAMES
+from bgmsep.models.unet import Architecture, UNet
+from bgmsep.support.files import atomic
+from bgmsep.support.threads import prefetch
+
+CHECKPOINT_FORMAT = 1
+_SHAPES = ((8, FRAMES),) * 7 + ((20, 64),)  # (clips, frames), in turn
+_LEARNING_RATE, _WEIGHT_DECAY = 2e-3, 0.04
+_WARM_UP, _DECAY_SHARE = 100, 0.5  # steps; and the last part of the run, over which the rate falls to zero
+_SAVE_EVERY, _AVERAGE_EVERY, _AVERAGE_OF = 250, 10, 100  # steps; steps; and about how many such snapshots
+
+
+class Progress(NamedTuple):
+    step: int
+    error_db: float  # the mean since the last report, relative to the mixture
+    weights: dict[str, np.ndarray]  # a moving average, which is better than the latest until the rate has fallen
+
+
+class TorchUNet(UNet):
+    """The same network, with its primitives swapped for torch's own, which train twice as fast."""
+
+    def _relu(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.relu(x)
+
+    def _swap(self, patches: torch.Tensor) -> torch.Tensor:
+        return patches.transpose(2, 3)
+
+    def _normalise(self, x: torch.Tensor) -> torch.Tensor:
+        return x * (x.square().mean(-1, keepdim=True) + 1e-3).rsqrt()
+
+    def _three_taps(self, x: torch.Tensor, kernel: torch.Tensor, axis: int, dilation: int) -> torch.Tensor:
+        taps = kernel.reshape(3, x.shape[-1], -1).permute(2, 1, 0).unsqueeze(4 - axis)
+        padding = (dilation, 0) if axis == 1 else (0, dilation)
+        return torch.conv2d(x.permute(0, 3, 1, 2), taps, padding=padding, dilation=dilation).permute(0, 2, 3, 1)
+
+
+def initial_weights(architecture: Architecture, seed: int) -> dict[str, np.ndarray]:
+    rng, weights = np.random.default_rng(seed), {}
+    for name, shape in architecture.weight_shapes().items():
+        scale = 0.0 if name.endswith(".bias") else 0.2 if name.endswith((".out", ".context", "mask")) else 1.0
+        weights[name] = rng.standard_normal(shape, np.float32) * scale * shape[0] ** -0.5
+    return weights
+
+
+class Trainer:
+    """One run, on a GPU if torch finds one. `recipe` names all that decides it, other than its length."""
+
+    def __init__(
+        self, architecture: Architecture, start: Mapping[str, np.ndarray], recipe: dict[str, object], *, bfloat16: bool
+    ) -> None:
+        self.architecture, self.recipe, self.step, self._error_db = architecture, recipe, 0, 0.0
+        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._dtype = torch.bfloat16 if bfloat16 else torch.float32
+        self.weights = {name: torch.tensor(w, device=self._device, requires_grad=True) for name, w in start.items()}
+        matrices = {name for name, w in start.items() if min(w.shape) >= 32 and not name.endswith(".bias")}
+        large, small = ([w for n, w in self.weights.items() if (n in matrices) == wanted] for wanted in (True, False))
+        self._optimisers = [
+            Muon(large, weight_decay=_WEIGHT_DECAY, dtype=self._dtype),
+            torch.optim.AdamW(small, betas=(0.9, 0.98), weight_decay=0, fused=True),
+        ]
+
+    def fit(self, mixer: Mixer, steps: int, checkpoint: Path) -> Iterator[Progress]:
+        """Train up to `steps`, saving and yielding now and then. The next batch is mixed while this one is learned."""
+
+        def mix(step: int) -> list[np.ndarray]:
+            return mixer.batch(step, *_SHAPES[step % len(_SHAPES)])
+
+        average, snapshots, errors = {name: w.detach().clone() for name, w in self.weights.items()}, 0, []
+        for batch in prefetch(mix, range(self.step, steps), ahead=3, threads=1):
+            self.step += 1
+            rate = min(1, self.step / _WARM_UP, (steps + 1 - self.step) / (_DECAY_SHARE * steps))
+            errors.append(self._learn(batch, _LEARNING_RATE * rate))
+            if self.step % _AVERAGE_EVERY == 0:
+                snapshots += 1
+                for name, weight in self.weights.items():
+                    average[name].lerp_(weight.detach(), max(8 / (snapshots + 7), 1 / _AVERAGE_OF))
+            if self.step % _SAVE_EVERY == 0 or self.step == steps:
+                self._error_db, errors = float(np.mean(errors)), []
+                self.save(checkpoint)
+                if self.step < steps:
+                    yield self._progress(average)
+        yield self._progress(self.weights)
+
+    def _progress(self, weights: Mapping[str, torch.Tensor]) -> Progress:
+        return Progress(self.step, self._error_db, {n: w.detach().cpu().numpy().copy() for n, w in weights.items()})
+
+    def _learn(self, batch: list[np.ndarray], learning_rate: float) -> float:
+        planes, *targets = (torch.from_numpy(field).to(self._device) for field in batch)
+        network = TorchUNet(self.architecture, {n: w.to(self._dtype) for n, w in self.weights.items()}, torch)
+        total, error_db = loss(*network(planes[..., : self.architecture.planes].to(self._dtype)), *targets)
+        total.backward()
+        torch.nn.utils.clip_grad_norm_(self.weights.values(), 5.0, error_if_nonfinite=True)
+        for optimiser in self._optimisers:
+            optimiser.param_groups[0]["lr"] = learning_rate
+            optimiser.step()
+            optimiser.zero_grad()
+        return error_db.item()
+
+    def save(self, checkpoint: Path) -> None:
+        state = {
+            "format_version": CHECKPOINT_FORMAT,
+            "recipe": self.recipe,
+            "step": self.step,
+            "error_db": self._error_db,
+            "weights": {name: weight.detach() for name, weight in self.weights.items()},
+            "optimisers": [optimiser.state_dict() for optimiser in self._optimisers],
+        }
+        with atomic(checkpoint) as draft, draft.open("wb") as file:
+            torch.save(state, file)
+
+    def resume(self, checkpoint: Path, steps: int) -> None:
+        try:
+            state = torch.load(checkpoint, map_location=self._device, weights_only=True)
+            if state["format_version"] > CHECKPOINT_FORMAT:
+                raise InputError(f"{checkpoint} is of format {state['format_version']}; upgrade bgmsep to resume it")
+            if changed := [name for name, value in self.recipe.items() if state["recipe"][name] != value]:
+                raise InputError(
+                    f"{checkpoint} is of a run that differs in its {changed[0]}; restore that, or choose another output"
+                )
+            if state["step"] > steps:
+                raise InputError(f"{checkpoint} is already at step {state['step']}; ask for more steps than that")
+            for name, weight in self.weights.items():
+                weight.detach().copy_(state["weights"][name])
+            for optimiser, own in zip(self._optimisers, state["optimisers"], strict=True):
+                optimiser.load_state_dict(own)
+            self.step, self._error_db = state["step"], state["error_db"]
+        except (RuntimeError, EOFError, KeyError, TypeError, pickle.UnpicklingError) as error:
+            raise InputError(f"{checkpoint} is damaged; remove it, and carry on with --start-from") from error

@@ -1,0 +1,1 @@
+"""Files, threads, processes, plugins and tables: what every layer needs."""

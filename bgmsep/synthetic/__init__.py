@@ -1,0 +1,1 @@
+"""Synthetic sounds, for demos, checks and training."""
