@@ -1,6 +1,7 @@
-"""Imports run one way."""
+"""Imports run one way, and avel uses only bgmsep's public names."""
 
 import ast
+import importlib
 from pathlib import Path
 
 import pytest
@@ -27,3 +28,22 @@ def test_each_layer_imports_only_those_below(name, layers):
                     top, layer, *_ = f"{getattr(node, 'module', '')}.{alias.name}.".lstrip(".").split(".")
                     assert (name, top) != ("bgmsep", "avel"), path
                     assert top != name or layer not in layers[:own], f"{path} imports {layer}"
+
+
+PUBLIC = ["bgmsep", "bgmsep.cli", "bgmsep.media", "bgmsep.methods", "bgmsep.support", "bgmsep.synthetic"]
+
+
+def test_avel_uses_only_public_names():
+    public = {f"{module}.{name}" for module in PUBLIC for name in importlib.import_module(module).__all__}
+    used = set()
+    for path in (Path(__file__).parents[1] / "avel").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                used |= {f"{node.module}.{alias.name}" for alias in node.names}
+            elif isinstance(node, ast.Import):
+                used |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.Attribute) and ast.unparse(node.value) in ("bgmsep", "bgmsep.media", "media"):
+                used.add("bgmsep." + ast.unparse(node).removeprefix("bgmsep."))
+    used = {name for name in used if name.startswith("bgmsep.")}
+    assert used
+    assert sorted(used - public - {*PUBLIC, "bgmsep.__version__"}) == []

@@ -9,10 +9,9 @@ import soxr
 
 from avel.annotate.footage import VideoSource
 from avel.annotate.store import Suggestion
+from bgmsep import Options, Recording, Separator
 from bgmsep.dsp.channels import downmix
 from bgmsep.dsp.stft import Stft
-from bgmsep.pipeline.recording import Recording
-from bgmsep.pipeline.separator import Separator
 from bgmsep.support.findings import Span
 
 RATE = 32_000
@@ -30,10 +29,11 @@ _LEAST_CONTRAST_DB = 10
 def listen(footage: VideoSource, wav: Path) -> Suggestion | None:
     """Write the original and the cleaned sound as the two channels of one file, which keeps them in step."""
     with soundfile.SoundFile(wav, "w", RATE, 2, "PCM_16", format="WAV") as file:
-        separator, recording = Separator(device="cpu"), Recording(footage.sample_rate)
+        separator = Separator(device="cpu")
+        recording = Recording(footage.sample_rate, Options(has_music=None if footage.sound else False))
         resampler = soxr.ResampleStream(recording.sample_rate, RATE, 2)
         blocks = footage.blocks(footage.duration_s)
-        for foreground, music in separator.stream(blocks, recording, bypass=not footage.sound):
+        for foreground, music in separator.stream(blocks, recording):
             file.write(resampler.resample_chunk(np.stack([downmix(foreground + music), downmix(foreground)], 1)))
         file.write(resampler.resample_chunk(np.zeros((0, 2), np.float32), last=True))
     step = round(_STEP_S * RATE)
@@ -44,7 +44,9 @@ def listen(footage: VideoSource, wav: Path) -> Suggestion | None:
         return None
     # Where cleaning leaves next to nothing, the event may be the music itself.
     onset_s, offset_s = loudest_stretch(cleaned if cleaned.sum() > 0.01 * original.sum() else original)
-    music_s = sum(max(min(end, offset_s) - max(start, onset_s), 0) for start, end in recording.findings().music_spans)
+    music_s = sum(
+        max(min(end, offset_s) - max(start, onset_s), 0) for start, end in separator.findings(recording).music_spans
+    )
     return Suggestion(round(onset_s, 2), min(round(offset_s, 2), footage.duration_s), music_s > 0)
 
 

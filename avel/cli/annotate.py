@@ -6,8 +6,9 @@ from pathlib import Path
 import click
 
 from avel.cli.data import DEFAULT_CONFIG
-from bgmsep.cli.common import PATH, jobs_option, printable, require_extra
+from bgmsep.cli.common import PATH, jobs_option, printable
 from bgmsep.errors import InputError
+from bgmsep.support import require_extra
 
 _QUICK = {
     "audio": "log-mel",

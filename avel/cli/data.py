@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
-from bgmsep.cli.common import PATH, overwrite_option, printable, require_extra
+from bgmsep.cli.common import PATH, overwrite_option, printable
 from bgmsep.errors import InputError
+from bgmsep.support import require_extra
 from bgmsep.support.progress import progress_bar
 
 DEFAULT_CONFIG = Path("avel.toml")

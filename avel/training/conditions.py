@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,10 @@ from avel.data.dataset import SECONDS, Clip, Dataset
 from avel.training.bank_leaks import check_bank
 from avel.training.features import Part
 from avel.training.sound_folders import sounds_in, vet
+from bgmsep import FolderJob, Job, Manifest, Options, Separator
 from bgmsep.bank import Bank, Excerpt
-from bgmsep.batch.folder_job import Batch
-from bgmsep.batch.manifest import Manifest
-from bgmsep.batch.worker import Settings
 from bgmsep.errors import BgmsepError, InputError
 from bgmsep.methods import method_names
-from bgmsep.pipeline.clean_file import Job
 from bgmsep.support.files import absolute
 from bgmsep.support.findings import Span
 from bgmsep.support.progress import progress_bar
@@ -61,14 +58,14 @@ def prepare(audio: str, dataset: Dataset, config: Config, protocol: str = "blind
     if not bank and method in ("template-nmf", "lms") and not (bank := _training_bank(dataset, config)):
         caveats.append("no training clip is marked free of music, so the templates are bgmsep's starter bank")
     device = "cpu" if config.training.device == "cpu" else "auto"
-    settings = Settings(method, Path(bank) if bank else None, strength=config.cleaning.strength, device=device)
+    options = Options(method, Path(bank) if bank else None, strength=config.cleaning.strength, device=device)
     if protocol == "paper":
         chosen = [clip for clip in dataset.split("train") if clip.label not in dataset.musical]
-        cleaned, method = own | _clean(chosen, settings, config, dataset.classes), ORIGINAL
+        cleaned, method = own | _clean(chosen, options, config, dataset.classes), ORIGINAL
         bank = ""  # a new video is not cleaned
         caveats.append("the paper's protocol: only training clips are cleaned, with the help of their labels")
     else:
-        cleaned = _clean(dataset.clips, settings, config, None)
+        cleaned = _clean(dataset.clips, options, config, None)
     parts = {name: (own[name], cleaned[name]) if audio == "both" else (cleaned[name],) for name in own}
     return Condition(audio, parts, (ORIGINAL, method) if audio == "both" else (method,), "; ".join(caveats), bank)
 
@@ -94,10 +91,12 @@ def _event_in_video(clip: Clip) -> list[Span]:
     return [(clip.start_s + clip.event[0], clip.start_s + clip.event[1])] if clip.event else []
 
 
-def _clean(clips: Sequence[Clip], settings: Settings, config: Config, classes: list[str] | None) -> dict[str, Part]:
+def _clean(clips: Sequence[Clip], options: Options, config: Config, classes: list[str] | None) -> dict[str, Part]:
     """Labels reach bgmsep only if `classes` is given."""
-    key = cache.key_of(settings.identity(settings.separator()), classes is None)
-    folder, jobs = config.work.absolute() / "audio" / f"{settings.method}-{key}", {}
+    if not clips:
+        return {}
+    key = cache.key_of(Separator(options).identity(), classes is None)
+    folder, jobs = config.work.absolute() / "audio" / f"{options.method}-{key}", {}
     for clip in clips:
         assert clip.video is not None
         labels: dict[str, Any] = {}
@@ -108,9 +107,9 @@ def _clean(clips: Sequence[Clip], settings: Settings, config: Config, classes: l
                 "has_music": clip.has_music,
             }
         output, end_s = folder / f"{cache.key_of(clip.name)}.flac", clip.start_s + SECONDS if clip.is_cut else None
-        jobs[clip.name] = Job(clip.video, output, start_s=clip.start_s, end_s=end_s, **labels)
+        jobs[clip.name] = Job(clip.video, output, replace(options, start_s=clip.start_s, end_s=end_s, **labels))
     with Manifest.held(folder) as manifest:
-        batch = Batch(list(jobs.values()), manifest, settings, plot=False, overwrite=False)
+        batch = FolderJob(list(jobs.values()), manifest)
         with progress_bar(len(batch.pending), "clip", desc="Cleaning", leave=False) as bar:
             for _, result in batch.run(jobs=usable_cores() if len(batch.pending) > 40 else 1):
                 if isinstance(result, BgmsepError):

@@ -6,7 +6,7 @@ from pathlib import Path
 from avel.data.dataset import SECONDS, Dataset
 from avel.data.loading import MediaIndex
 from avel.training.features import Part
-from bgmsep.batch.manifest import NAME, Manifest
+from bgmsep import Manifest
 from bgmsep.errors import InputError
 from bgmsep.media import AudioStream
 
@@ -32,7 +32,11 @@ def vet(parts: dict[str, tuple[Part, ...]], dataset: Dataset) -> str:
 
     @cache
     def manifest_over(folder: Path) -> Manifest:
-        return Manifest(folder) if (folder / NAME).exists() or folder == folder.parent else manifest_over(folder.parent)
+        return (
+            Manifest(folder)
+            if (folder / Manifest.NAME).exists() or folder == folder.parent
+            else manifest_over(folder.parent)
+        )
 
     unverified = 0
     for clip in (*dataset.split("val"), *dataset.split("test")):

@@ -1,69 +1,88 @@
 """Run a folder job: skip what is done, redo what changed, and never replace what a user edited."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bgmsep.backend.devices import CPU
-from bgmsep.batch.gpu_server import shared_engine
 from bgmsep.batch.manifest import Entry, Manifest
 from bgmsep.batch.plan import check_distinct, collision
-from bgmsep.batch.worker import Done, Settings, Task
+from bgmsep.batch.worker import run_with_separator
 from bgmsep.errors import BgmsepError, MediaError
 from bgmsep.media import find_media
-from bgmsep.pipeline.clean_file import Cleaned, Job
-from bgmsep.support.files import digest, identity, same_file, stamp, writing
-from bgmsep.support.processes import run_each
+from bgmsep.pipeline.clean_file import Cleaned, write_drafts
+from bgmsep.pipeline.job import Job
+from bgmsep.pipeline.separator import Separator
+from bgmsep.support import files
+from bgmsep.support.files import digest, identity, same_file, stamp
+from bgmsep.support.findings import Findings
 
 
-class Outcome(NamedTuple):
-    job: Job
-    result: Cleaned | BgmsepError
+class _Drafted(NamedTuple):
+    cleaned: Cleaned
+    source_stamp: list[int]
+    source_digest: str
+    drafts: dict[Path, Path]  # by output
+    digests: dict[Path, str]
 
 
-class Batch:
+class FolderJob:
     """Checks everything that can be checked before any work; `run` then does what is `pending`.
 
-    `roots` are the folders in which the jobs' sources were found. No original under them is ever replaced.
+    Args:
+        jobs: They share the first one's method, bank, references, strength, network, device and `overwrite`.
+        manifest: Of the folder that holds their outputs.
+        plot: Also draw each file.
+        roots: The folders in which the sources were found. No original under them is ever replaced.
+
+    Example:
+        >>> out = Path("parts").absolute()
+        >>> job = bgmsep.Job(Path("in.wav"), out / "start.flac", bgmsep.Options(end_s=2))
+        >>> with bgmsep.Manifest.held(out) as manifest:
+        ...     [cleaned.duration_s for _, cleaned in bgmsep.FolderJob([job], manifest).run()]
+        [2.0]
     """
 
     def __init__(
-        self,
-        jobs: Sequence[Job],
-        manifest: Manifest,
-        settings: Settings,
-        *,
-        plot: bool,
-        overwrite: bool,
-        roots: Sequence[Path] = (),
+        self, jobs: Sequence[Job], manifest: Manifest, *, plot: bool = False, roots: Sequence[Path] = ()
     ) -> None:
-        separator = settings.separator()
-        self._on_gpu = separator.device is not CPU
-        self._manifest, self._overwrite = manifest, overwrite
-        self._task = Task(settings, tuple(settings.identity(separator).items()), plot, manifest.draft_owner)
+        self._options = options = jobs[0].options
+        self._manifest, self._plot, self._identity = manifest, plot, Separator(options).identity()
         self._published: dict[Hashable, Path] = {}  # the source of each file that this run wrote
-        outputs = [(job.source, output) for job in jobs for output in self._task.outputs(job)]
-        check_distinct(outputs, [*(job.source for job in jobs), *settings.files])
+        outputs = [(job.source, output) for job in jobs for output in self._outputs(job)]
+        check_distinct(outputs, [*(job.source for job in jobs), *options.files])
         if foreign := [(source, path) for source, path in outputs if path.exists() and not manifest.versions(path)]:
             check_distinct(foreign, (path for root in roots for path in find_media(root)))
-            if not overwrite:
+            if not options.overwrite:
                 raise MediaError(
                     f"{foreign[0][1]} exists and is not from bgmsep; choose another folder, or pass --overwrite"
                 )
-        for job in jobs if not overwrite else ():
+        for job in jobs if not options.overwrite else ():
             self._check_same_input(job)
         self.pending = [job for job in jobs if not self._is_done(job)]
 
-    def run(self, *, jobs: int, scheduler: str | None = None) -> Iterator[Outcome]:
-        jobs = min(jobs, len(self.pending))
+    def run(self, *, jobs: int = 1, scheduler: str | None = None) -> Iterator[tuple[Job, Cleaned | BgmsepError]]:
+        """Each pending job with its result or its error, from `jobs` processes or a Dask cluster."""
         self._manifest.restrict(job.source for job in self.pending)
-        with shared_engine(self._task.settings.separator, wanted=self._on_gpu and jobs > 1 and not scheduler) as engine:
-            for job, done in run_each(replace(self._task, engine=engine), self.pending, jobs=jobs, scheduler=scheduler):
-                yield Outcome(job, self._record(job, done))
+        work = partial(_draft, plot=self._plot, owner=self._manifest.draft_owner)
+        for job, done in run_with_separator(
+            work, self.pending, self._options, jobs=jobs, scheduler=scheduler, identity=self._identity
+        ):
+            yield job, self._record(job, done)
         self._manifest.compact()
 
-    def _record(self, job: Job, done: Done | BgmsepError) -> Cleaned | BgmsepError:
+    def recorded(self, job: Job) -> Cleaned | BgmsepError:
+        """What the manifest says of a job that has been run."""
+        entry = self._manifest.entry(job.output) or {}
+        if entry["status"] != "done":
+            return BgmsepError(entry["error"])
+        return Cleaned(job.output, job.music_output, entry["duration_s"], Findings.from_json(entry["findings"]))
+
+    def _outputs(self, job: Job) -> list[Path]:
+        return [*job.outputs, job.plot_output] if self._plot else job.outputs
+
+    def _record(self, job: Job, done: _Drafted | BgmsepError) -> Cleaned | BgmsepError:
         try:
             if isinstance(done, BgmsepError):
                 raise done
@@ -82,13 +101,14 @@ class Batch:
             raise MediaError(f"{job.output} was made from {entry['input']}; choose another folder, or pass --overwrite")
 
     def _settings(self, job: Job) -> dict[str, Any]:
+        options = job.options
         return {
-            **dict(self._task.identity),
-            "events": job.events and [list(span) for span in job.events],
-            "label": job.label,
-            "has_music": job.has_music,
-            "track": job.track,
-            "part": [job.start_s, job.end_s] if job.is_part else None,
+            **self._identity,
+            "events": options.events and [list(span) for span in options.events],
+            "label": options.label,
+            "has_music": options.has_music,
+            "track": options.track,
+            "part": [options.start_s, options.end_s] if options.is_part else None,
         }
 
     def _entry(self, job: Job) -> Entry:
@@ -105,11 +125,11 @@ class Batch:
         manifest, entry = self._manifest, self._manifest.entry(job.output)
         if not entry or entry.get("status") != "done" or entry.get("settings") != self._settings(job):
             return False
-        for output in self._task.outputs(job):
+        for output in self._outputs(job):
             if manifest.name_of(output) not in entry["current"] or not output.exists():
                 return False
             # An entry precedes its rename, so after a kill the older version may still be there.
-            if (self._overwrite or len(manifest.versions(output)) > 1) and digest(output) != entry["written"][
+            if (self._options.overwrite or len(manifest.versions(output)) > 1) and digest(output) != entry["written"][
                 manifest.name_of(output)
             ]:
                 return False
@@ -122,15 +142,15 @@ class Batch:
             manifest.append({**entry, "input": str(job.source), "input_stamp": now})
         return True
 
-    def _publish(self, job: Job, done: Done) -> Cleaned:
+    def _publish(self, job: Job, done: _Drafted) -> Cleaned:
         manifest, entry = self._manifest, self._entry(job)
-        with writing(job.output, *(draft for draft, _ in done.drafts.values())):
+        with files.publishing(done.drafts):
             for output in done.drafts:
                 if other := self._published.get(identity(output)):  # where the disk ignores case
                     raise collision(other, job.source, output)
-                if output.exists() and not self._overwrite and not manifest.owns(output):
+                if output.exists() and not self._options.overwrite and not manifest.owns(output):
                     raise MediaError(f"{output} was edited, so it is kept; move it away, or pass --overwrite")
-            written = {manifest.name_of(output): file_digest for output, (_, file_digest) in done.drafts.items()}
+            written = {manifest.name_of(output): file_digest for output, file_digest in done.digests.items()}
             manifest.append(
                 {
                     **entry,
@@ -143,7 +163,23 @@ class Batch:
                     "findings": asdict(done.cleaned.findings),
                 }
             )
-            for output, (draft, _) in done.drafts.items():
-                draft.replace(output)
-                self._published[identity(output)] = job.source
+        self._published |= {identity(output): job.source for output in done.drafts}
         return done.cleaned
+
+
+def _draft(job: Job, separator: Separator, *, plot: bool, owner: str) -> _Drafted:
+    """A worker's part. It writes only drafts; the parent gives them their names."""
+    source = files.Snapshot.of(job.source)
+    with files.drafts_owned_by(owner):
+        cleaned, drafts = write_drafts(job, separator)
+        if plot:
+            from bgmsep.report.figure import draw
+
+            with files.writing(job.plot_output, *drafts.values()):
+                image = draw(job, drafts[job.output], "png")
+                drafts[job.plot_output] = files.draft_beside(job.plot_output, like=job.source)
+                drafts[job.plot_output].write_bytes(image)
+    with files.writing(job.output, *drafts.values()):
+        source_digest = digest(job.source)
+        source.check()  # so the hash, the audio and the video are all of one file
+        return _Drafted(cleaned, source.stamp, source_digest, drafts, {o: digest(d) for o, d in drafts.items()})

@@ -1,6 +1,5 @@
 """One process holds the GPU and batches the chunks of many workers, which decode and encode meanwhile."""
 
-import copy
 import itertools
 import multiprocessing
 import queue
@@ -29,22 +28,22 @@ class _Server:
         self._waiting: queue.SimpleQueue[tuple[ChunkRequest, Future]] = queue.SimpleQueue()
         threading.Thread(target=self._serve, daemon=True).start()
 
-    def separate(self, orders: list[ChunkRequest]) -> list[Result]:
+    def separate(self, requests: list[ChunkRequest]) -> list[Result]:
         """Each worker calls this on a thread of its own."""
-        requests: list[tuple[ChunkRequest, Future]] = [(order, Future()) for order in orders]
-        for request in requests:
-            self._waiting.put(request)
-        return [future.result() for _, future in requests]
+        pairs: list[tuple[ChunkRequest, Future]] = [(request, Future()) for request in requests]
+        for pair in pairs:
+            self._waiting.put(pair)
+        return [future.result() for _, future in pairs]
 
     def _serve(self) -> None:
         while True:
-            requests = [self._waiting.get(), *(self._waiting.get() for _ in range(self._waiting.qsize()))]
-            requests.sort(key=lambda request: request[0].kind)
+            pairs = [self._waiting.get(), *(self._waiting.get() for _ in range(self._waiting.qsize()))]
+            pairs.sort(key=lambda pair: pair[0].kind)
             try:
-                for (_, future), result in zip(requests, self._engine(order for order, _ in requests), strict=True):
+                for (_, future), result in zip(pairs, self._engine(request for request, _ in pairs), strict=True):
                     future.set_result(result)
             except Exception as error:
-                for _, future in requests:
+                for _, future in pairs:
                     if not future.done():
                         future.set_exception(error)
 
@@ -57,13 +56,13 @@ _Manager.register("Server", _Server)
 
 
 @dataclass(frozen=True)
-class SharedEngine:
+class GpuClient:
     """Stands in for an engine, and can be sent to a worker."""
 
     server: Any
 
-    def __call__(self, orders: Iterable[ChunkRequest]) -> Iterator[Result]:
-        remaining = iter(orders)
+    def __call__(self, requests: Iterable[ChunkRequest]) -> Iterator[Result]:
+        remaining = iter(requests)
         while some := list(itertools.islice(remaining, _CHUNKS_A_REQUEST)):
             try:
                 results = self.server.separate(some)
@@ -71,20 +70,11 @@ class SharedEngine:
                 raise DeviceError("the GPU's process died; check nvidia-smi, then run again to resume") from error
             yield from results
 
-    def behind(self, separator: Separator) -> Separator:
-        """A separator that cuts and joins as this one does, and leaves the rest to the server."""
-        remote = copy.copy(separator)
-        remote.engine = self
-        return remote
-
 
 @contextmanager
-def shared_engine(make: Callable[[], Separator], *, wanted: bool) -> Iterator[SharedEngine | None]:
-    """Serve the engine of `make()` from a process of its own, if it is `wanted`."""
-    if not wanted:
-        yield None
-        return
+def gpu_server(make: Callable[[], Separator]) -> Iterator[GpuClient]:
+    """Serve the engine of `make()` from a process of its own."""
     manager: Any = _Manager(ctx=multiprocessing.get_context("spawn"))
     manager.start(follow_parent)
     with manager:
-        yield SharedEngine(manager.Server(make))
+        yield GpuClient(manager.Server(make))

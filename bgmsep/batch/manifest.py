@@ -13,7 +13,6 @@ from bgmsep.errors import BgmsepError
 from bgmsep.support.files import Sources, atomic, digest, drafts_owned_by, remove_drafts, restrict, writing
 from bgmsep.support.findings import Findings
 
-NAME = "bgmsep-manifest.jsonl"
 FORMAT_VERSION = 1
 
 Entry: TypeAlias = dict[str, Any]
@@ -27,10 +26,21 @@ _KEYS_BY_STATUS: dict[str, dict[str, Any]] = {
 
 
 class Manifest:
-    """The newest entry for each output, and every version of each file that bgmsep wrote."""
+    """The newest entry for each output, and every version of each file that bgmsep wrote.
+
+    Args:
+        folder: A folder job's output. To write there, use `Manifest.held(folder)`.
+
+    Example:
+        >>> cleaned, *_ = bgmsep.clean_many("clips", "out").values()
+        >>> bgmsep.Manifest(cleaned.output.parent).entry(cleaned.output)["status"]
+        'done'
+    """
+
+    NAME = "bgmsep-manifest.jsonl"
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.path = folder, folder / NAME
+        self.folder, self.path = folder, folder / self.NAME
         self.draft_owner = f"{zlib.crc32(os.fsencode(folder.resolve())):08x}"  # other jobs may write under this folder
         self._lines: dict[str, str] = {}  # kept as text, which is a fifth of the size
         self._written: dict[str, set[str]] = defaultdict(set)

@@ -1,66 +1,35 @@
 """Map the files of a folder job to their outputs."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from bgmsep.batch.manifest import NAME
-from bgmsep.errors import InputError, MediaError
+from bgmsep.batch.manifest import Manifest
+from bgmsep.errors import MediaError
 from bgmsep.media import find_media
-from bgmsep.pipeline.clean_file import Job, music_name, output_suffix
-from bgmsep.support.annotations import Annotations
+from bgmsep.media.containers import Target
+from bgmsep.pipeline.job import Job, output_suffix
+from bgmsep.pipeline.options import Options
 from bgmsep.support.files import absolute, identity, same_file
 
 _OWN_TAGS = (".clean", ".music", ".preview")
 
 
-def plan(
-    paths: Sequence[Path],
-    folder: Path,
-    common: Job,
-    format: str | None,
-    save_music: bool,
-    annotations: Annotations | None,
-) -> list[Job]:
+def plan(paths: Sequence[Path], folder: Path, options: Options) -> list[Job]:
     """One job for each media file, mirroring the tree into `folder`. All paths become absolute."""
-    jobs = []
+    jobs, options = [], options.for_workers()
     for path in paths:
         root = absolute(path)
         if root.is_dir() and same_file(root, folder):
             raise MediaError(f"{path} is both the input and the output folder; choose another output")
         base = root if root.is_dir() and len(paths) == 1 else root.parent
         for source in _inputs(root, folder):
-            output = (folder / source.relative_to(base)).with_suffix(
-                ".preview" * common.is_part + output_suffix(source, format)
-            )
-            music_output = music_name(output) if save_music else None
-            job = replace(common, source=source, output=output, music_output=music_output, converts=bool(format))
-            jobs.append(annotated(job, annotations))
+            suffix = ".preview" * options.is_part + output_suffix(source, options.format)
+            jobs.append(Job(source, (folder / source.relative_to(base)).with_suffix(suffix), options))
     if not jobs:
         raise MediaError(f"no audio or video was found in {', '.join(map(str, paths))}; check the path")
-    require_match(annotations, jobs)
+    Target.named(jobs[0].output)  # refuses a format that cannot be written
     return jobs
-
-
-def annotated(job: Job, annotations: Annotations | None) -> Job:
-    """The job with what its rows say; options given on the command line win."""
-    if annotations is None:
-        return job
-    known = annotations.about(job.source)
-    return replace(job, events=job.events or known.events, label=job.label or known.label, has_music=known.has_music)
-
-
-def require_match(annotations: Annotations | None, jobs: Sequence[Job]) -> None:
-    """Refuse annotations that name none of the inputs, or leave a doubt about which."""
-    if annotations is None:
-        return
-    annotations.check_unambiguous(job.source for job in jobs)
-    if not any(annotations.rows_for(job.source) for job in jobs):
-        raise InputError(
-            f"no row of {annotations.path} names an input: it has {annotations.rows[0].clip!r}, "
-            f"and the inputs have {jobs[0].source.name!r}; make sample_id the file's name"
-        )
 
 
 def check_distinct(outputs: Iterable[tuple[Path, Path]], sources: Iterable[Path]) -> None:
@@ -86,7 +55,7 @@ def _inputs(root: Path, folder: Path) -> Iterator[Path]:
     def is_output_folder(parent: Path) -> bool:
         if parent == root or not parent.is_relative_to(root):
             return False
-        if (parent / NAME).exists() or is_output_folder(parent.parent):
+        if (parent / Manifest.NAME).exists() or is_output_folder(parent.parent):
             return True
         if same_file(parent, folder):  # it has media, and no manifest to say that bgmsep made them
             raise MediaError(f"{folder} holds some of the inputs; choose a new or empty output folder")

@@ -1,121 +1,61 @@
-"""What a worker does with one file. Workers write only drafts; the parent gives them their names."""
+"""Run a function with a separator over many items: here, on this machine's cores, or on a cluster."""
 
-import inspect
+import copy
 import threading
-from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-import bgmsep
+from bgmsep.backend.devices import CPU, choose_device
+from bgmsep.batch.gpu_server import GpuClient, gpu_server
 from bgmsep.errors import BgmsepError
-from bgmsep.pipeline.clean_file import Cleaned, Job, write_drafts
+from bgmsep.pipeline.options import Options
 from bgmsep.pipeline.separator import Separator
-from bgmsep.support.files import Snapshot, digest, draft_beside, drafts_owned_by, writing
-
-if TYPE_CHECKING:
-    from bgmsep.batch.gpu_server import SharedEngine
+from bgmsep.support.processes import Item, Result, run_each
 
 _loading = threading.Lock()  # a Dask worker's threads share one separator
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The options that hold for every file; small, so that they travel with each task."""
+def run_with_separator(
+    function: Callable[[Item, Separator], Result],
+    items: Sequence[Item],
+    options: Options,
+    *,
+    jobs: int,
+    threads: int = 1,
+    scheduler: str | None = None,
+    identity: dict[str, Any] | None = None,
+) -> Iterator[tuple[Item, Result | BgmsepError]]:
+    """Each item with its result or its error, as they finish. Several workers on one GPU share it through a server.
 
-    method: str = "auto"
-    bank: Path | None = None
-    reference: tuple[Path, ...] = ()
-    strength: float = 1.0
-    prior: bool | str | Path = True
-    device: str = "auto"
-    all_music: bool = False
-
-    @property
-    def files(self) -> list[Path]:
-        """The inputs that these settings name."""
-        return [path for path in (self.bank, *self.reference, self.prior) if isinstance(path, Path)]
-
-    def separator(self, threads: int = 1) -> Separator:
-        return Separator(**asdict(self), threads=threads)
-
-    def identity(self, separator: Separator) -> dict[str, Any]:
-        """All that decides the result, with files as hashes of their content."""
-        guide = separator.guide
-        return {
-            "version": bgmsep.__version__,
-            "revision": bgmsep.ALGORITHM_REVISION,
-            "method": self.method,
-            "plugin": _plugin_digest(separator.method),
-            "strength": self.strength,
-            "prior": guide.prior and guide.prior.digest,
-            "bank": guide.bank and guide.bank.digest,
-            "reference": " ".join(map(digest, self.reference)) or None,
-            "all_music": self.all_music,
-        }
+    A worker whose separator differs from `identity`, such as by other weights, fails its items.
+    """
+    jobs, options = min(jobs, len(items)), options.for_separator()
+    is_shared = jobs > 1 and not scheduler and choose_device(options.device) is not CPU
+    server = gpu_server(partial(Separator, options)) if is_shared else nullcontext()
+    with threadpool_limits(1, "blas"), server as client:
+        own = replace(options, device="cpu") if client else options
+        task = partial(_work, function, (own, threads, tuple((identity or {}).items())), client)
+        yield from run_each(task, items, jobs=jobs, scheduler=scheduler)
 
 
-def _plugin_digest(method: object) -> str | None:
-    """The hash of the module that defines a method from another package."""
-    module = inspect.getmodule(method)
-    is_plugin = module and module.__name__.partition(".")[0] != "bgmsep"
-    file = Path(getattr(module, "__file__", None) or "")
-    return digest(file) if is_plugin and file.is_file() else None
-
-
-class Done(NamedTuple):
-    cleaned: Cleaned
-    source_stamp: list[int]
-    source_digest: str
-    drafts: dict[Path, tuple[Path, str]]  # each output's draft, and its hash
-
-
-@dataclass(frozen=True)
-class Task:
-    settings: Settings
-    identity: tuple[tuple[str, Any], ...]
-    plot: bool
-    draft_owner: str
-    engine: "SharedEngine | None" = None
-
-    def outputs(self, job: Job) -> list[Path]:
-        return [*job.outputs, plot_name(job.output)] if self.plot else job.outputs
-
-    def __call__(self, job: Job) -> Done:
-        with _loading:
-            separator = _separator(
-                replace(self.settings, device="cpu") if self.engine else self.settings, self.identity
-            )
-        separator = self.engine.behind(separator) if self.engine else separator
-        source = Snapshot.of(job.source)
-        with drafts_owned_by(self.draft_owner):
-            cleaned, drafts = write_drafts(job, separator)
-            if self.plot:
-                from bgmsep.report.figure import draw
-
-                with writing(plot := plot_name(job.output), *drafts.values()):
-                    picture = draw(job, drafts[job.output], "png")
-                    drafts[plot] = draft_beside(plot, like=job.source)
-                    drafts[plot].write_bytes(picture)
-        with writing(job.output, *drafts.values()):
-            source_digest = digest(job.source)
-            source.check()  # so the hash, the sound and the picture are all of one file
-            hashed = {output: (draft, digest(draft)) for output, draft in drafts.items()}
-        return Done(cleaned, source.stamp, source_digest, hashed)
-
-
-def plot_name(output: Path) -> Path:
-    return output.with_suffix(".png")
+def _work(function: Callable[[Item, Separator], Result], key: tuple, client: GpuClient | None, item: Item) -> Result:
+    with _loading:
+        separator = copy.copy(_load(*key))
+    separator.engine = client or separator.engine
+    return function(item, separator)
 
 
 @lru_cache(maxsize=1)
-def _separator(settings: Settings, identity: tuple[tuple[str, Any], ...]) -> Separator:
-    """Loaded once for each worker, bank and all."""
+def _load(options: Options, threads: int, identity: tuple[tuple[str, Any], ...]) -> Separator:
+    """Once for each worker, bank and all."""
     threadpool_limits(1, "blas")  # the workers fill the cores, and results must not depend on their number
-    separator = settings.separator()
-    own = settings.identity(separator)
+    separator = Separator(options, threads=threads)
+    own = separator.identity() if identity else {}
     if differing := [key for key, value in identity if own.get(key) != value]:
         raise BgmsepError(f"a worker has another {differing[0]} than this machine; make them the same and rerun")
     return separator

@@ -7,10 +7,12 @@ import click
 import bgmsep
 from bgmsep.cli.bank import bank
 from bgmsep.cli.clean import clean
-from bgmsep.cli.common import run_command
+from bgmsep.cli.common import PATH, jobs_option, overwrite_option, printable, run_command
 from bgmsep.cli.detect import detect
 from bgmsep.cli.tools import check_gpu, demo, info, score
 from bgmsep.cli.train import train
+
+__all__ = ["PATH", "jobs_option", "overwrite_option", "printable", "run_command"]  # for other commands, as avel's
 
 
 @click.group(

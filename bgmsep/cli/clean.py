@@ -6,16 +6,9 @@ from typing import Any
 
 import click
 
-from bgmsep.cli.common import (
-    PATH,
-    Stretch,
-    Time,
-    device_option,
-    jobs_option,
-    overwrite_option,
-    require_extra,
-    track_option,
-)
+import bgmsep
+from bgmsep.cli.common import PATH, Stretch, Time, device_option, jobs_option, overwrite_option, track_option
+from bgmsep.support.extras import require_extra
 
 _EXAMPLES = """\b
 Examples:
@@ -49,12 +42,12 @@ Examples:
 @click.option("--label", metavar="CLASS", help="The event's class in the bank.")
 @click.option("--annotations", type=PATH, help="A CSV file of boundaries, classes and music flags.")
 @click.option(
-    "--format", metavar="ENDING", help="The output's format; wav, flac, mp3 and the like hold the sound alone."
+    "--format", metavar="EXTENSION", help="The output's format; wav, flac, mp3 and the like hold the sound alone."
 )
 @click.option("--save-music", is_flag=True, help="Also write what was removed, as NAME.music.EXT (.wav for a video).")
 @click.option("--plot", is_flag=False, flag_value="", metavar="[FILE.png]", help="Draw before, after and removed.")
 @click.option(
-    "--report", is_flag=False, flag_value="", metavar="[FILE.html]", help="Write a page with pictures and A/B players."
+    "--report", is_flag=False, flag_value="", metavar="[FILE.html]", help="Write a page with plots and A/B players."
 )
 @click.option("--from", "start_s", type=Time(), default=0, help="Preview from here, in seconds or M:SS.")
 @click.option("--to", "end_s", type=Time(), help="Preview up to here.")
@@ -65,7 +58,9 @@ Examples:
 @jobs_option
 @click.option("--scheduler", metavar="tls://HOST:PORT", help="Run on this Dask cluster.")
 @overwrite_option
-def clean(paths: tuple[Path, ...], **given: Any) -> int:
+def clean(
+    paths: tuple[Path, ...], output: str | None, no_prior: bool, jobs: int | None, scheduler: str | None, **given: Any
+) -> int:
     """Remove the music from audio or video files, or from whole folders."""
     for option, suffix in (("plot", ".png"), ("report", ".html")):
         if given[option] and not given[option].lower().endswith(suffix):
@@ -74,10 +69,19 @@ def clean(paths: tuple[Path, ...], **given: Any) -> int:
             require_extra("plot", f"--{option}", "matplotlib", "jinja2")
     if not paths:
         raise click.UsageError("give a file or a folder to clean")
-    if given["no_prior"] and given["prior"]:
+    if no_prior and given["prior"]:
         raise click.UsageError("--prior and --no-prior contradict each other; give one")
-    from bgmsep.cli.cleaning import Request, clean_many, clean_one
+    from bgmsep.support import Annotations, usable_cores
 
-    request = Request(**given)
-    is_many = len(paths) > 1 or paths[0].is_dir() or request.scheduler or (request.output or "").endswith(("/", os.sep))
-    return clean_many(paths, request) if is_many else clean_one(paths[0], request)
+    rows = given.pop("annotations")
+    common = {name: given.pop(name) for name in ("plot", "report")}
+    common |= {"annotations": rows and Annotations(rows), "cores": jobs or usable_cores()}
+    given |= {"prior": given["prior"] or not no_prior, "reference": tuple(dict.fromkeys(given["reference"]))}
+    options = bgmsep.Options(**given)
+    if len(paths) > 1 or paths[0].is_dir() or scheduler or (output or "").endswith(("/", os.sep)):
+        from bgmsep.cli.clean_folder import clean_folder
+
+        return clean_folder(paths, Path(output or "cleaned"), options, scheduler=scheduler, **common)
+    from bgmsep.cli.clean_one import clean_one
+
+    return clean_one(paths[0], Path(output) if output else None, options, **common)

@@ -1,6 +1,5 @@
 """Options and output that several commands share."""
 
-import importlib.util
 import io
 import re
 import signal
@@ -22,7 +21,10 @@ jobs_option = click.option(
     "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Cores to use.  [default: every core]"
 )
 track_option = click.option(
-    "--track", type=click.IntRange(1), metavar="N", help="The audio track, from 1.  [default: the one a player picks]"
+    "--track",
+    type=click.IntRange(1),
+    metavar="N",
+    help="The audio track, from 1.  [default: clean takes all; detect, the main one]",
 )
 overwrite_option = click.option(
     "--overwrite", is_flag=True, help="Replace existing outputs. Inputs are never replaced."
@@ -52,13 +54,6 @@ class Stretch(click.ParamType):
         if start >= end:
             self.fail(f"{value!r} ends before it starts; write START:END in seconds", param, ctx)
         return start, end
-
-
-def require_extra(extra: str, feature: str, *modules: str) -> None:
-    if not all(map(importlib.util.find_spec, modules)):
-        raise BgmsepError(
-            f'{feature} needs {" and ".join(modules)}; in the project\'s folder, run: pip install ".[{extra}]"'
-        )
 
 
 def printable(text: object) -> str:

@@ -3,6 +3,7 @@
 import csv
 import json
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,16 +24,18 @@ from bgmsep.support.progress import progress_bar
 @jobs_option
 def detect(paths: tuple[Path, ...], format: str, track: int | None, device: str, jobs: int | None) -> int:
     """Say whether and where each file has music."""
-    from bgmsep.batch.detecting import detect_each
+    from bgmsep.batch.worker import run_with_separator
     from bgmsep.media import find_media
+    from bgmsep.pipeline.detect_music import detect_with, only_detect
     from bgmsep.support.threads import usable_cores
 
     files = list(dict.fromkeys(file for path in paths for file in find_media(path)))
     if not files:
         raise bgmsep.MediaError(f"no audio or video was found in {', '.join(map(str, paths))}; check the path")
-    rows = {}
+    rows, cores, options = {}, jobs or usable_cores(), bgmsep.Options(only_detect, device=device)
+    work, threads = partial(detect_with, track=track), max(cores // len(files), 1)
     with progress_bar(len(files), "file", leave=False) as bar:
-        for file, found in detect_each(files, track=track, device=device, jobs=jobs or usable_cores()):
+        for file, found in run_with_separator(work, files, options, jobs=cores, threads=threads):
             if isinstance(found, bgmsep.BgmsepError):
                 print_above(bar, f"error: {found}" if str(file) in str(found) else f"error: {file}: {found}")
             else:

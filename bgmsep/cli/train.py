@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from bgmsep.cli.common import PATH, overwrite_option, printable, require_extra
+from bgmsep.cli.common import PATH, overwrite_option, printable
+from bgmsep.support.extras import require_extra
 from bgmsep.support.progress import progress_bar
 
 _KINDS = {

@@ -33,16 +33,23 @@ class Detection:
 def detect(
     audio: Array | PathLike, sample_rate: int | None = None, *, track: int | None = None, device: str = "auto"
 ) -> Detection:
-    """Find the music in a file, or in an array at `sample_rate`. This is the decision that cleaning makes."""
-    return detect_with(listener(device), audio, sample_rate, track=track)
+    """Find whether and where music plays. This is the decision that cleaning makes.
 
+    Args:
+        audio: A file, or an array as for `separate`.
+        sample_rate: Of an array, in Hz.
+        track: A file's audio track, from 1. The default is the one a player would choose.
+        device: "auto", "cpu" or "cuda".
 
-def listener(device: str, threads: int | None = None) -> Separator:
-    return Separator(_only_listen, device=device, threads=threads)
+    Example:
+        >>> bgmsep.detect("song.mp3").has_music
+        True
+    """
+    return detect_with(audio, Separator(only_detect, device=device), sample_rate, track=track)
 
 
 def detect_with(
-    separator: Separator, audio: Array | PathLike, sample_rate: int | None = None, *, track: int | None = None
+    audio: Array | PathLike, separator: Separator, sample_rate: int | None = None, *, track: int | None = None
 ) -> Detection:
     snapshot = None
     if isinstance(audio, str | os.PathLike):
@@ -58,8 +65,9 @@ def detect_with(
     samples = sum(block.shape[-1] for block, _ in separator.stream(blocks, recording))
     if snapshot:
         snapshot.check()
-    return Detection(samples / sample_rate, recording.findings().music_spans)
+    return Detection(samples / sample_rate, recording.merged_findings().music_spans)
 
 
-def _only_listen(clips: Clips, guide: Guide) -> Estimate:
-    return no_music(clips)._replace(findings=report("the prior", clips, predict(clips, guide).music_active))
+def only_detect(clips: Clips, guide: Guide) -> Estimate:
+    """A method that reports the music activity and removes nothing."""
+    return no_music(clips)._replace(findings=report("neural", clips, predict(clips, guide).music_active))

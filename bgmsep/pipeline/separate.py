@@ -3,8 +3,8 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import Any
 
 from bgmsep.backend.arrays import Array, namespace
 from bgmsep.backend.devices import as_kind_of
@@ -12,13 +12,10 @@ from bgmsep.dsp.channels import as_channels
 from bgmsep.errors import InputError
 from bgmsep.methods import Method
 from bgmsep.pipeline.chunks import cut, join
+from bgmsep.pipeline.options import SEPARATOR_OPTIONS
 from bgmsep.pipeline.recording import Recording
-from bgmsep.pipeline.separator import Reference, Separator
-from bgmsep.support.files import PathLike
+from bgmsep.pipeline.separator import Separator, separator_for
 from bgmsep.support.findings import Findings, Span
-
-if TYPE_CHECKING:
-    from bgmsep.bank import Bank
 
 
 @dataclass(frozen=True)
@@ -33,16 +30,10 @@ class Separation:
 def separate(
     audio: Array,
     sample_rate: int,
-    method: str | Method = "auto",
+    method: Separator | str | Method = "auto",
     *,
     events: Sequence[Span] | None = None,
-    bank: "Bank | PathLike | None" = None,
-    label: str | None = None,
-    reference: Reference | None = None,
-    all_music: bool = False,
-    strength: float = 1.0,
-    prior: bool | PathLike = True,
-    device: str = "auto",
+    **options: Any,
 ) -> Separation:
     """Split audio into its background music and everything else.
 
@@ -50,46 +41,43 @@ def separate(
         audio: (samples,) or (channels, samples), as NumPy, CuPy or torch; the same kind comes back.
             Integers are read at their full scale and come back as float32 at ±1.
         sample_rate: In Hz.
-        method: "auto", "neural", "self-nmf", "template-nmf", "lms", or a plugin's name.
+        method: "auto", "neural", "self-nmf", "template-nmf", "lms", a plugin's name, or a `Separator`.
         events: [(start_s, end_s), ...] where the wanted sound is, if known.
-        bank: Event templates and music tracks, as a `Bank` or its path.
-        label: The event's class in the bank, if known.
-        reference: The song to remove, as a path or (array, sample_rate); or a list of songs. Other music stays.
-        all_music: Beside known tracks, also remove other music, even where the two overlap.
-        strength: The share of the music to remove; 0 leaves the audio alone.
-        prior: The network: "small", or the path of weights from `bgmsep train`. False runs the plain method.
-        device: "auto", "cpu" or "cuda".
+        **options: `bank`, `label`, `reference`, `all_music`, `strength`, `prior` and `device`, as in `Options`.
+
+    Example:
+        >>> from bgmsep.media import read
+        >>> audio, rate = read("in.wav")
+        >>> result = bgmsep.separate(audio, rate, strength=0.8)
+        >>> np.allclose(result.foreground + result.music, audio, atol=1e-6)
+        True
     """
-    (result,) = separate_many(
-        [audio], sample_rate, method,
-        events=[events], bank=bank, label=label, reference=reference, all_music=all_music,
-        strength=strength, prior=prior, device=device,
-    )  # fmt: skip
-    return result
+    return separate_many([audio], sample_rate, method, events=[events], **options)[0]
 
 
 def separate_many(
     clips: Iterable[Array],
     sample_rate: int,
-    method: str | Method = "auto",
+    method: Separator | str | Method = "auto",
     *,
     events: Sequence[Sequence[Span] | None] | None = None,
-    bank: "Bank | PathLike | None" = None,
     label: str | Sequence[str | None] | None = None,
-    reference: Reference | None = None,
-    all_music: bool = False,
-    strength: float = 1.0,
-    prior: bool | PathLike = True,
-    device: str = "auto",
+    **options: Any,
 ) -> list[Separation]:
-    """`separate` for clips of any lengths, batched on a GPU.
+    """`separate` for clips of any lengths at one rate, batched on a GPU.
 
-    `events` has one entry for each clip, and `label` is one class for all or one for each.
+    Args:
+        clips: Each is (samples,) or (channels, samples).
+        events: One list of spans, or None, for each clip.
+        label: One class for all, or one for each.
+
+    Example:
+        >>> [result.music.shape for result in bgmsep.separate_many([np.zeros(800), np.zeros((2, 90))], 16_000)]
+        [(800,), (2, 90)]
     """
-    separator = Separator(
-        method, bank=bank, reference=reference, all_music=all_music, strength=strength, prior=prior, device=device
-    )
-    originals = list(clips)
+    if unknown := [name for name in options if name not in SEPARATOR_OPTIONS]:
+        raise TypeError(f"arrays take no option {unknown[0]!r}; use events, label, {', '.join(SEPARATOR_OPTIONS[1:])}")
+    (separator, given), originals = separator_for(method, options), list(clips)
     boundaries = [None] * len(originals) if events is None else list(events)
     labels = list(label) if isinstance(label, Iterable) and not isinstance(label, str) else [label] * len(originals)
     if not len(originals) == len(boundaries) == len(labels):
@@ -99,7 +87,10 @@ def separate_many(
     if any(isinstance(clip, str | os.PathLike) for clip in originals):
         raise InputError("this takes samples, not a path; call bgmsep.clean_file for a file")
     arrays = [separator.device.admit(clip) for clip in originals]
-    recordings = [Recording(sample_rate, spans, name) for spans, name in zip(boundaries, labels, strict=True)]
+    recordings = [
+        Recording(sample_rate, replace(given.for_separator(), events=spans, label=name))
+        for spans, name in zip(boundaries, labels, strict=True)
+    ]
     with separator.device.near(arrays[0] if arrays else None):
         return [
             Separation(as_kind_of(original, kept), as_kind_of(original, music), separator.findings(recording))

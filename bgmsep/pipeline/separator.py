@@ -1,17 +1,18 @@
-"""A method with its settings, run over whole recordings."""
+"""Run a method over whole recordings: cut them into chunks, separate each, and overlap the results."""
 
+import inspect
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from numbers import Number
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import bgmsep
 from bgmsep.backend.arrays import Array
-from bgmsep.backend.devices import CPU, Device, choose_device
+from bgmsep.backend.devices import CPU, choose_device
 from bgmsep.backend.transfers import to_numpy
 from bgmsep.dsp.channels import as_channels
 from bgmsep.errors import InputError
@@ -21,71 +22,56 @@ from bgmsep.methods.reporting import no_music
 from bgmsep.models import Prior
 from bgmsep.pipeline.chunks import Chunk, cut
 from bgmsep.pipeline.engine import Engine, Result
+from bgmsep.pipeline.gpu_batch import BatchEngine
+from bgmsep.pipeline.options import SEPARATOR_OPTIONS, Options, Song
 from bgmsep.pipeline.packing import ChunkRequest
 from bgmsep.pipeline.recording import Recording, checked_rate
-from bgmsep.support.files import PathLike
+from bgmsep.support import digest
 from bgmsep.support.findings import Findings
 
 if TYPE_CHECKING:
-    from bgmsep.bank import Bank
     from bgmsep.bank.tracks import Tracks
 
-Song: TypeAlias = PathLike | tuple[Array, int]
-Reference: TypeAlias = Song | Sequence[Song]
-
-_ONLY_CHECK = Engine(lambda clips, guide: no_music(clips), Guide(None))
+_ONLY_CHECK = Engine(lambda clips, guide: no_music(clips), Guide(None), CPU)
 
 
 class Separator:
-    """A method with its settings, ready for any number of recordings. The options are those of `separate`."""
+    """A method with its network, bank and references loaded once, for any number of recordings.
 
-    def __init__(
-        self,
-        method: str | Method = "auto",
-        *,
-        bank: "Bank | PathLike | None" = None,
-        reference: Reference | None = None,
-        all_music: bool = False,
-        strength: float = 1.0,
-        prior: bool | PathLike = True,
-        device: str | Device = "auto",
-        threads: int | None = None,
-    ) -> None:
-        if not isinstance(strength, int | float | np.floating) or not 0 <= strength <= 1:
-            raise InputError(f"a strength of {strength!r} is out of range; use 0 (leave alone) to 1 (remove all)")
-        self.method, self.strength = method if callable(method) else load_method(method), float(strength)
-        songs = songs_of(reference)
-        if songs and method in ("neural", "self-nmf", "template-nmf"):
-            raise InputError(f"{method} cannot use a reference; use the method auto or lms")
-        if method == "neural" and prior is False:
-            raise InputError("the method neural is the network alone, so it needs one; leave out --no-prior")
-        if all_music and method == "lms":
-            raise InputError("lms puts no mask on what it cancels, so it cannot remove all music; use the method auto")
-        self.device = choose_device(device)
-        self.guide = Guide(Prior.chosen(prior))
-        if bank is not None:
-            from bgmsep.bank import Bank
+    Args:
+        method: A method, or whole `Options`.
+        threads: For the chunks of one recording on the CPU; by default those that BLAS may use, up to four.
+        **options: `bank`, `reference`, `all_music`, `strength`, `prior` and `device`, as in `Options`.
 
-            self.guide = replace(self.guide, bank=bank if isinstance(bank, Bank) else Bank.load(bank))
-        names = [f"reference {number + 1}" for number in range(len(songs))] if len(songs) > 1 else ["reference"]
-        self.guide = replace(self.guide, reference=list(map(_load_song, songs, names)), all_music=all_music)
-        # A folder job's workers swap this for the engine that they share.
-        self.engine: Callable[[Iterable[ChunkRequest]], Iterator[Result]] = Engine(
-            self.method, self.guide, self.device, threads
-        )
+    Example:
+        >>> separator = bgmsep.Separator(reference="song.mp3")
+        >>> bgmsep.separate(np.zeros(16_000), 16_000, separator).findings.notes
+        ('no known track matched',)
+    """
 
-    def stream(
-        self, blocks: Iterable[Array], recording: Recording, *, bypass: bool = False
-    ) -> Iterator[tuple[Array, Array]]:
-        """Successive (foreground, music) blocks, in memory that does not grow with the recording."""
+    def __init__(self, method: Options | str | Method = "auto", *, threads: int | None = None, **options: Any) -> None:
+        self.options = given = replace(method, **options) if isinstance(method, Options) else Options(method, **options)
+        self.method = given.method if callable(given.method) else load_method(given.method)
+        self.device, prior = choose_device(given.device), Prior.chosen(given.prior)
+        bank = bgmsep.Bank.load(given.bank) if isinstance(given.bank, str | os.PathLike) else given.bank
+        names = [f"reference {n + 1}" for n in range(len(given.reference))] if given.reference[1:] else ["reference"]
+        self.guide = Guide(prior, bank, list(map(_load_song, given.reference, names)), given.all_music)
+        # A folder job's workers swap this for the GPU server.
+        self.engine: Callable[[Iterable[ChunkRequest]], Iterator[Result]] = (
+            Engine if self.device is CPU else BatchEngine
+        )(self.method, self.guide, self.device, threads)
+
+    def stream(self, blocks: Iterable[Array], recording: Recording) -> Iterator[tuple[Array, Array]]:
+        """Turn (channels, samples) blocks into (foreground, music) blocks, in memory that does not grow."""
         work = ((recording, chunk) for chunk in cut(blocks, recording.sample_rate))
-        return ((foreground, music) for _, foreground, music in self.run(work, bypass=bypass))
+        return (stems[1:] for stems in self.run(work, bypass=recording.options.has_music is False))
 
     def run(
         self, work: Iterable[tuple[Recording, Chunk]], *, bypass: bool = False
     ) -> Iterator[tuple[Recording, Array, Array]]:
         """Each chunk's final foreground and music, in order. With `bypass` the audio is only checked."""
         waiting: deque[tuple[Recording, Chunk]] = deque()
+        strength = float(self.options.strength)
 
         def requests() -> Iterator[ChunkRequest]:
             for recording, chunk in work:
@@ -94,12 +80,15 @@ class Separator:
 
         for result in (_ONLY_CHECK if bypass else self.engine)(requests()):
             recording, chunk = waiting.popleft()
-            audio, music = recording.accept(chunk, result)
-            music = music if self.strength == 1 else music * self.strength
+            audio, music = recording.overlap(chunk, result)
+            music = music if strength == 1 else music * strength
             yield recording, audio - music, music
 
     def findings(self, recording: Recording) -> Findings:
-        found, label, notes = recording.findings(), recording.label, []
+        """What was found in a recording that has been run through."""
+        if recording.options.has_music is False:
+            return Findings(notes=("marked as having no music",))
+        found, label, notes = recording.merged_findings(), recording.options.label, []
         if has_tracks(self.guide) and not found.tracks and self.method in map(load_method, ("auto", "lms")):
             notes.append("no known track matched")
         elif found.tracks:
@@ -110,20 +99,39 @@ class Separator:
             notes.append(f"the bank has no class {str(label)!r}, so the audio decided")
         return replace(found, notes=(*found.notes, *notes))
 
+    def identity(self) -> dict[str, Any]:
+        """All of it that decides a result, with files as hashes, to key stored results. References must be paths."""
+        options, guide, module = self.options, self.guide, inspect.getmodule(self.method)
+        is_plugin = module and module.__name__.partition(".")[0] != "bgmsep"
+        source = Path(getattr(module, "__file__", None) or "")
+        return {
+            "version": bgmsep.__version__,
+            "revision": bgmsep.ALGORITHM_REVISION,
+            "method": getattr(options.method, "__qualname__", options.method),
+            "plugin": digest(source) if is_plugin and source.is_file() else None,
+            "strength": float(options.strength),
+            "prior": guide.prior and guide.prior.digest,
+            "bank": guide.bank and guide.bank.digest,
+            "reference": " ".join(digest(Path(song)) for song in options.reference) or None,
+            "all_music": options.all_music,
+        }
 
-def songs_of(reference: Reference | None) -> list[Song]:
-    """A path, an (array, sample_rate) pair, or a list of either, as a list."""
-    if isinstance(reference, tuple | list) and not (len(reference) == 2 and isinstance(reference[1], Number)):
-        return list(reference)
-    return [] if reference is None else [cast(Song, reference)]
 
-
-def _load_song(reference: Song, name: str) -> "Tracks":
+def _load_song(song: Song, name: str) -> "Tracks":
     from bgmsep.bank import tracks
 
-    if isinstance(reference, str | os.PathLike):
-        return tracks.OneTrack(tracks.prepare_file(Path(reference)))
-    if not isinstance(reference, tuple | list) or len(reference) != 2 or np.ndim(reference[1]):
+    if isinstance(song, str | os.PathLike):
+        return tracks.OneTrack(tracks.prepare_file(Path(song)))
+    if not isinstance(song, tuple | list) or len(song) != 2 or np.ndim(song[1]):
         raise InputError("the reference lacks its sample rate; give a path or (array, sample_rate)")
-    audio = to_numpy(as_channels(CPU.admit(reference[0]), "reference"))
-    return tracks.OneTrack(tracks.prepare(name, audio, checked_rate(reference[1])))
+    audio = to_numpy(as_channels(CPU.admit(song[0]), "reference"))
+    return tracks.OneTrack(tracks.prepare(name, audio, checked_rate(song[1])))
+
+
+def separator_for(method: Separator | str | Method, options: dict[str, Any]) -> tuple[Separator, Options]:
+    """A call's separator and options. One that is already loaded keeps its own bank, references and so on."""
+    if not isinstance(method, Separator):
+        return (separator := Separator(method, **options)), separator.options
+    if fixed := [name for name in options if name in SEPARATOR_OPTIONS]:
+        raise InputError(f"{fixed[0]} is fixed when a Separator is made; give it there")
+    return method, replace(method.options, **options)

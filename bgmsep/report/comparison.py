@@ -9,7 +9,7 @@ import numpy as np
 from bgmsep.media import AudioStream
 from bgmsep.media.decode import even_blocks
 from bgmsep.media.encode import resample
-from bgmsep.pipeline.clean_file import Job
+from bgmsep.pipeline.job import Job
 
 RATE = 44100
 _ROUNDED_CONTAINERS = ("asf", "flv", "matroska")  # their timestamps count milliseconds
@@ -18,10 +18,13 @@ _MOST_LAG_S = 0.002
 
 def side_by_side(job: Job, cleaned: Path, block_samples: int, skip_s: float = 0.0) -> Iterator[np.ndarray]:
     """Blocks (2, channels, samples) of the sound before and after, at RATE, from `skip_s` into the cleaned part."""
-    before, after = AudioStream.open(job.source, track=job.track, salvage=True), AudioStream.open(cleaned, salvage=True)
-    if job.track and after.has_video == before.has_video and after.track_count == before.track_count:
-        after = AudioStream.open(cleaned, track=job.track, salvage=True)
-    old = resample(before.blocks(job.start_s + skip_s, job.end_s), before, after.sample_rate)
+    before, after = (
+        AudioStream.open(job.source, track=job.options.track, salvage=True),
+        AudioStream.open(cleaned, salvage=True),
+    )
+    if job.options.track and after.has_video == before.has_video and after.track_count == before.track_count:
+        after = AudioStream.open(cleaned, track=job.options.track, salvage=True)
+    old = resample(before.blocks(job.options.start_s + skip_s, job.options.end_s), before, after.sample_rate)
     new = after.blocks(skip_s)
     if after.container in _ROUNDED_CONTAINERS:
         old, new = _aligned(old, new, after.sample_rate)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from bgmsep.backend.arrays import power
 from bgmsep.dsp.stft import Stft
-from bgmsep.pipeline.clean_file import Job
+from bgmsep.pipeline.job import Job
 from bgmsep.report.comparison import RATE, side_by_side
 
 _STFT = Stft(1024)
@@ -25,7 +25,12 @@ def draw(job: Job, cleaned: Path, format: str) -> bytes:
     levels_db, duration_s = _levels(job, cleaned)
     figure = Figure(figsize=(11, 7), dpi=100, layout="constrained")
     panels = figure.subplots(3, sharex=True)
-    extent = (job.start_s, job.start_s + max(duration_s, 1e-3), np.log2(_LOWEST_HZ), np.log2(_HIGHEST_HZ))
+    extent = (
+        job.options.start_s,
+        job.options.start_s + max(duration_s, 1e-3),
+        np.log2(_LOWEST_HZ),
+        np.log2(_HIGHEST_HZ),
+    )
     for panel, title, level_db in zip(panels, _TITLES, levels_db, strict=True):
         image = panel.imshow(level_db, "magma", aspect="auto", origin="lower", extent=extent, vmin=-_RANGE_DB, vmax=0)
         panel.set_title(title, loc="left")

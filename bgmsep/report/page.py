@@ -12,7 +12,7 @@ import soundfile
 
 from bgmsep.errors import BgmsepError
 from bgmsep.media.folders import without_folders
-from bgmsep.pipeline.clean_file import Job
+from bgmsep.pipeline.job import Job
 from bgmsep.report.comparison import RATE, side_by_side
 from bgmsep.report.figure import draw
 from bgmsep.support.files import atomic
@@ -67,7 +67,7 @@ def _choose(lines: Sequence[Line]) -> list[int]:
 def _card(numbered: tuple[int, Line]) -> dict[str, Any]:
     line = numbered[1]
     job, spans = line.job, line.findings.music_spans if line.findings else ()
-    skip_s = max(0.0, min(spans[0][0] - job.start_s if spans else 0.0, line.duration_s - EXCERPT_S))
+    skip_s = max(0.0, min(spans[0][0] - job.options.start_s if spans else 0.0, line.duration_s - EXCERPT_S))
     pair = next(side_by_side(job, job.output, EXCERPT_S * RATE, skip_s))
     pair = pair if pair.shape[1] <= 2 else pair.mean(1, keepdims=True)
     pair = pair / max(1.0, float(np.abs(pair).max()))
@@ -75,7 +75,7 @@ def _card(numbered: tuple[int, Line]) -> dict[str, Any]:
     return {
         "plot": _data_url("image/jpeg", draw(job, job.output, "jpeg")),
         "sounds": {name: _data_url("audio/mpeg", sound) for name, sound in sounds},
-        "from_s": job.start_s + skip_s,
+        "from_s": job.options.start_s + skip_s,
         "length_s": pair.shape[-1] / RATE,
     }
 

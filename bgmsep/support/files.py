@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import os
 import stat
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -153,13 +153,21 @@ def writing(path: Path, *drafts: Path) -> Iterator[None]:
 
 
 @contextmanager
+def publishing(drafts: Mapping[Path, Path]) -> Iterator[None]:
+    """Rename each output's draft into place if the block ends without an error; otherwise remove the drafts."""
+    with writing(next(iter(drafts)), *drafts.values()):
+        yield
+        for output, draft in drafts.items():
+            draft.replace(output)
+
+
+@contextmanager
 def atomic(path: Path, like: Sources | None = None) -> Iterator[Path]:
     """Give a draft to write, which becomes `path` only if the block ends without an error. See `draft_beside`."""
     with writing(path):
         draft = draft_beside(path, like)
-    with writing(path, draft):
+    with publishing({path: draft}):
         yield draft
-        draft.replace(path)
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path] = (), *, overwrite: bool) -> None:

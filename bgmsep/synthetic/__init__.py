@@ -1,1 +1,3 @@
 """Synthetic sounds, for demos, checks and training."""
+
+__all__ = ["scene", "sounds"]

@@ -111,7 +111,7 @@ def test_detect_in_three_formats(wav, event):
 
 
 def test_the_plot_shows_music_leaving(wav):
-    from bgmsep.pipeline.clean_file import Job
+    from bgmsep import Job
     from bgmsep.report.figure import _levels
 
     assert run("clean", wav, "--plot").returncode == 0

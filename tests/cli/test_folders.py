@@ -11,7 +11,7 @@ import pytest
 import soundfile
 
 from bgmsep import Bank, BgmsepError
-from bgmsep.batch.manifest import NAME, Manifest
+from bgmsep.batch.manifest import Manifest
 from bgmsep.support.processes import run_each
 from tests.helpers import COMMAND, RATE, assert_refused, make_media, run, visible_files
 
@@ -41,7 +41,7 @@ def clean(root, *options):
 
 
 def entries(folder):
-    return {entry["output"]: entry for entry in map(json.loads, (folder / NAME).read_text().splitlines())}
+    return {entry["output"]: entry for entry in map(json.loads, (folder / Manifest.NAME).read_text().splitlines())}
 
 
 def contents(folder):
@@ -60,7 +60,7 @@ def test_the_tree_is_mirrored_and_a_failure_does_not_stop_the_rest(root):
     result = clean(root, "-j", 2)
     assert_refused(result, "bad.mp4")
     assert "2 cleaned, 1 had no music, 1 failed" in result.stdout
-    assert visible_files(root / "out") == ["a.wav", NAME, "sub/B.FLAC", "sub/c.mp4"]
+    assert visible_files(root / "out") == ["a.wav", Manifest.NAME, "sub/B.FLAC", "sub/c.mp4"]
     found = entries(root / "out")
     assert (found["bad.mp4"]["status"], found["a.wav"]["format"]) == ("failed", 1)
     assert (found["a.wav"]["findings"]["methods"], found["a.wav"]["settings"]["method"]) == (["self-nmf"], "auto")
@@ -84,7 +84,7 @@ def test_a_new_version_prior_or_bank_redoes_everything(root, what):
     if what == "bank":
         Bank.load(root / "my.bank").add(events={"new": root / "clips/a.wav"})
     else:
-        manifest = root / "out" / NAME
+        manifest = root / "out" / Manifest.NAME
         manifest.write_text(manifest.read_text().replace(f'"{what}": "', f'"{what}": "old'))
     assert "2 cleaned, 1 had no music\n" in clean(root, "--bank", "my.bank").stdout
 
@@ -140,7 +140,7 @@ def test_annotations_guide_each_file(root):
 def test_two_runs_cannot_share_a_folder_and_a_newer_manifest_is_refused(root):
     with Manifest.held(root / "out"):
         assert_refused(clean(root), "another bgmsep")
-    (root / "out" / NAME).write_text('{"format": 2}\n')
+    (root / "out" / Manifest.NAME).write_text('{"format": 2}\n')
     assert_refused(clean(root), "upgrade bgmsep")
 
 
@@ -151,7 +151,7 @@ def test_killed_and_rerun_equals_an_uninterrupted_run_on_other_workers(many):
     finished = list(many.glob("out/*.wav"))
     assert len(finished) < 60
     assert all(path.read_bytes() == (many / "expected" / path.name).read_bytes() for path in finished)
-    with (many / "out" / NAME).open("a") as manifest:
+    with (many / "out" / Manifest.NAME).open("a") as manifest:
         manifest.write('{"format": 1, "inp')  # as if the kill had come mid-line
     assert f"{len(finished)} already done" in clean(many, "-j", 3).stdout
     assert contents(many / "out") == contents(many / "expected")

@@ -14,12 +14,10 @@ import pytest
 import soundfile
 
 import bgmsep
-from bgmsep import BgmsepError
-from bgmsep.batch import folder_job, plan, worker
-from bgmsep.batch.manifest import NAME, Manifest
-from bgmsep.batch.worker import Settings
+from bgmsep import BgmsepError, Options, Separator
+from bgmsep.batch import folder_job, plan
+from bgmsep.batch.manifest import Manifest
 from bgmsep.cli.notes import NoteSummary
-from bgmsep.pipeline.clean_file import Job
 from bgmsep.support import files, processes
 from tests.helpers import COMMAND, RATE, assert_refused, run
 
@@ -37,11 +35,11 @@ def clean(root, *options):
     return run("clean", "clips", "-o", "out", "-j", 1, *options, cwd=root)
 
 
-def run_batch(root, settings=None, *, overwrite=False):
+def run_batch(root, *, overwrite=False):
     """The folder job in this process. Gives the result of each file that was due."""
-    jobs = plan.plan([root / "clips"], root / "out", Job(root, root), None, False, None)
+    jobs = plan.plan([root / "clips"], root / "out", Options(overwrite=overwrite))
     with Manifest.held(root / "out") as manifest:
-        batch = folder_job.Batch(jobs, manifest, settings or Settings(), plot=False, overwrite=overwrite)
+        batch = folder_job.FolderJob(jobs, manifest)
         return [result for _, result in batch.run(jobs=1)]
 
 
@@ -50,10 +48,10 @@ def originals(root):
 
 
 def rewrite_manifest(root, change):
-    entries = [json.loads(line) for line in (root / "out" / NAME).read_text().splitlines()]
+    entries = [json.loads(line) for line in (root / "out" / Manifest.NAME).read_text().splitlines()]
     for entry in entries:
         change(entry)
-    (root / "out" / NAME).write_text("".join(json.dumps(entry) + "\n" for entry in entries))
+    (root / "out" / Manifest.NAME).write_text("".join(json.dumps(entry) + "\n" for entry in entries))
 
 
 @pytest.mark.parametrize(
@@ -82,7 +80,7 @@ def test_no_spelling_replaces_an_original(root, arguments):
 
 
 def test_an_original_in_an_old_output_folder_is_kept(root):
-    (root / "clips/sub" / NAME).touch()
+    (root / "clips/sub" / Manifest.NAME).touch()
     before = originals(root)
     assert_refused(run("clean", "clips", "-o", "clips/sub", "--overwrite", cwd=root), "also an input")
     assert originals(root) == before
@@ -104,7 +102,7 @@ def test_two_outputs_that_turn_out_to_be_one_file_do_not_replace_each_other(root
 
 
 def test_an_input_replaced_during_the_job_is_redone(root, monkeypatch):
-    write_drafts = worker.write_drafts
+    write_drafts = folder_job.write_drafts
 
     def write_then_replace(job, separator):
         written = write_drafts(job, separator)
@@ -113,7 +111,7 @@ def test_an_input_replaced_during_the_job_is_redone(root, monkeypatch):
         return written
 
     with monkeypatch.context() as patch:
-        patch.setattr(worker, "write_drafts", write_then_replace)
+        patch.setattr(folder_job, "write_drafts", write_then_replace)
         assert "changed while" in str(run_batch(root)[0])
     assert len(run_batch(root)) == 1
     assert (root / "out/a.wav").read_bytes() == (root / "out/sub/a.wav").read_bytes()
@@ -148,11 +146,11 @@ def test_a_new_revision_of_the_algorithm_redoes_everything(root, monkeypatch):
 
 def test_an_edited_plugin_has_another_identity(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "mine", SimpleNamespace(__name__="mine", __file__=tmp_path / "mine.py"))
-    separator, identities = Settings().separator(), []
+    separator, identities = Separator(), []
     separator.method = SimpleNamespace(__module__="mine")
     for source in ("floor = 1", "floor = 2"):
         (tmp_path / "mine.py").write_text(source)
-        identities.append(Settings().identity(separator))
+        identities.append(separator.identity())
     assert identities[0] != identities[1]
 
 
@@ -171,10 +169,10 @@ def test_a_manifest_without_a_revision_still_vouches_for_its_outputs(root):
 
 def test_a_manifest_row_that_lacks_any_key_is_named_as_damaged(root):
     run_batch(root)
-    whole = json.loads((root / "out" / NAME).read_text().splitlines()[0])
+    whole = json.loads((root / "out" / Manifest.NAME).read_text().splitlines()[0])
     rows = [{name: value for name, value in whole.items() if name != key} for key in whole]
     for row in [*rows, whole | {"findings": {}}, whole | {"written": {}}, whole | {"input": None}, [], 7]:
-        (root / "out" / NAME).write_text(json.dumps(row) + "\n")
+        (root / "out" / Manifest.NAME).write_text(json.dumps(row) + "\n")
         with pytest.raises(BgmsepError, match="damaged: line 1"):
             run_batch(root)
 
@@ -182,12 +180,12 @@ def test_a_manifest_row_that_lacks_any_key_is_named_as_damaged(root):
 @pytest.mark.usefixtures("usual_umask")
 def test_what_is_made_from_a_private_input_is_private(root):
     assert clean(root, "--plot").returncode == 0
-    assert stat.S_IMODE((root / "out" / NAME).stat().st_mode) == 0o644
+    assert stat.S_IMODE((root / "out" / Manifest.NAME).stat().st_mode) == 0o644
     shutil.copy(root / "clips/a.wav", root / "clips/secret.wav")
     (root / "clips/secret.wav").chmod(0o600)
     clean(root, "--plot")
     run("clean", "clips/secret.wav", "--plot", cwd=root)
-    for name in (f"out/{NAME}", "out/secret.png", "clips/secret.clean.png"):
+    for name in (f"out/{Manifest.NAME}", "out/secret.png", "clips/secret.clean.png"):
         assert stat.S_IMODE((root / name).stat().st_mode) == 0o600, name
 
 
@@ -208,7 +206,7 @@ def test_what_detect_prints_is_accepted_as_annotations(root, event, spelling):
     assert (
         run("clean", "../clips", "-o", "out", "--annotations", "found.csv", "-j", 1, cwd=root / "here").returncode == 0
     )
-    entries = map(json.loads, (root / "here/out" / NAME).read_text().splitlines())
+    entries = map(json.loads, (root / "here/out" / Manifest.NAME).read_text().splitlines())
     assert {e["output"]: e["settings"]["has_music"] for e in entries} == {"a.wav": True, "sub/a.wav": False}
 
 

@@ -9,9 +9,8 @@ import pytest
 import soundfile
 
 import bgmsep
-from bgmsep import MediaError
+from bgmsep import Job, MediaError, Options
 from bgmsep.media import read
-from bgmsep.pipeline.clean_file import Job
 from bgmsep.report.comparison import RATE as REPORT_RATE
 from bgmsep.report.comparison import side_by_side
 from tests.helpers import (
@@ -207,7 +206,9 @@ def test_a_change_of_rate_and_channels_part_way_is_converted(tmp_path):
 def test_a_report_has_before_and_after_in_step(tmp_path, name, codec, part):
     source = make(tmp_path / name, real_music(RATE, 2, 3), codec=codec, picture_s=3)
     output = clean(source, start_s=part[0], end_s=part[1]).output
-    before, after = next(side_by_side(Job(source, output, start_s=part[0], end_s=part[1]), output, REPORT_RATE))
+    before, after = next(
+        side_by_side(Job(source, output, Options(start_s=part[0], end_s=part[1])), output, REPORT_RATE)
+    )
     assert bgmsep.sdr(after, before / 2) > 12
 
 

@@ -9,10 +9,9 @@ import av
 import pytest
 
 import bgmsep
-from bgmsep import MediaError
+from bgmsep import Job, MediaError
 from bgmsep.media import read
 from bgmsep.media.demux import open_input
-from bgmsep.pipeline.clean_file import Job
 from bgmsep.report.page import Line, write_report
 from tests.helpers import flash_time, halve, make_media, packets, real_music, run, stored_s, trim
 

@@ -113,7 +113,7 @@ def batch_sizes(clips, device, most=100):
 
 def test_batches_fit_the_free_memory(mixture):
     long, short = mixture[:80_000], mixture[:8000]
-    room = 3.5 * Separator(device="cpu").engine.bytes_for(ChunkRequest(long[None], RATE))
+    room = 3.5 * Separator(device=Pretend()).engine.bytes_for(ChunkRequest(long[None], RATE))
     assert batch_sizes([long, short] * 7, Pretend(room)) == [7, 3, 3, 1]
     assert batch_sizes([long] * 2, Pretend(0)) == [1, 1]
 

@@ -10,12 +10,10 @@ import pytest
 import soundfile
 
 import bgmsep
-from bgmsep.batch import detecting, folder_job
-from bgmsep.batch.gpu_server import _Server, shared_engine
-from bgmsep.batch.manifest import Manifest
-from bgmsep.batch.worker import Settings
+from bgmsep.batch import worker
+from bgmsep.batch.gpu_server import _Server, gpu_server
 from bgmsep.methods import Estimate
-from bgmsep.pipeline.clean_file import Job
+from bgmsep.pipeline.detect_music import detect_with, only_detect
 from bgmsep.pipeline.packing import ChunkRequest
 from bgmsep.pipeline.separator import Separator
 from tests.gpu.pretend import Pretend
@@ -31,20 +29,18 @@ def files(tmp_path, mixture, event):
 
 
 def test_a_folder_cleaned_through_the_server_equals_each_file_alone(files, tmp_path, monkeypatch):
-    monkeypatch.setattr(folder_job, "CPU", None)  # so that any device counts as a GPU
-    jobs = [Job(file, tmp_path / "out" / file.name) for file in files]
-    with Manifest.held(tmp_path / "out") as manifest:
-        results = dict(folder_job.Batch(jobs, manifest, Settings(), plot=False, overwrite=False).run(jobs=2))
-    assert "sample 999" in str(results[jobs[2]])
-    for job in jobs[:2]:
-        alone = bgmsep.clean_file(job.source, device="cpu")
-        assert results[job].findings.music_spans == alone.findings.music_spans
-        np.testing.assert_allclose(soundfile.read(job.output)[0], soundfile.read(alone.output)[0], atol=1e-3)
+    monkeypatch.setattr(worker, "CPU", None)  # so that any device counts as a GPU
+    results = bgmsep.clean_many(files, tmp_path / "out", jobs=2)
+    assert "sample 999" in str(results[files[2]])
+    for file in files[:2]:
+        alone = bgmsep.clean_file(file, device="cpu")
+        assert results[file].findings.music_spans == alone.findings.music_spans
+        np.testing.assert_allclose(soundfile.read(results[file].output)[0], soundfile.read(alone.output)[0], atol=1e-3)
 
 
 def test_detection_through_the_server(files, monkeypatch):
-    monkeypatch.setattr(detecting, "CPU", None)
-    found = dict(detecting.detect_each(files[:2], track=None, device="auto", jobs=2))
+    monkeypatch.setattr(worker, "CPU", None)
+    found = dict(worker.run_with_separator(detect_with, files[:2], bgmsep.Options(only_detect), jobs=2))
     assert [found[file].has_music for file in files[:2]] == [True, False]
 
 
@@ -76,5 +72,5 @@ def die(clips, guide):
 
 
 def test_a_server_that_dies_is_reported():
-    with shared_engine(partial(Separator, die), wanted=True) as engine, pytest.raises(bgmsep.DeviceError, match="died"):
+    with gpu_server(partial(Separator, die)) as engine, pytest.raises(bgmsep.DeviceError, match="died"):
         list(engine([ChunkRequest(np.ones((1, 9), np.float32), RATE)]))

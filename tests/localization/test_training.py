@@ -23,7 +23,7 @@ from avel.training.experiment import Experiment
 from avel.training.prediction import find_events
 from avel.training.statistics import clip_accuracy, mean_and_sem, paired_gain
 from bgmsep import Bank, InputError
-from bgmsep.batch.manifest import NAME
+from bgmsep.batch.manifest import Manifest
 from bgmsep.support.files import digest
 from tests import helpers
 
@@ -149,7 +149,7 @@ def test_another_tools_folder_is_checked_for_leaks(config, folder):
     for name in ("out", "parent"):
         with pytest.raises(InputError, match="cleaned with its labels"):
             prepare(str(folder / name), dataset, config)
-    (folder / "out" / NAME).unlink()
+    (folder / "out" / Manifest.NAME).unlink()
     assert prepare(str(folder / "out"), dataset, config).caveat.startswith("unverified")
     helpers.make_media(folder / "out/00019.wav", np.zeros(helpers.RATE), codec="pcm_s16le")
     with pytest.raises(InputError, match=r"lasts 1\.0 s"):

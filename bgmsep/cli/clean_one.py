@@ -1,0 +1,68 @@
+"""`bgmsep clean` on one file."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bgmsep.cli.common import printable
+from bgmsep.errors import InputError
+from bgmsep.pipeline.clean_file import write_drafts
+from bgmsep.pipeline.job import Job, annotate
+from bgmsep.pipeline.options import Options
+from bgmsep.pipeline.separator import Separator
+from bgmsep.support import Annotations, atomic, check_outputs, progress_bar
+from bgmsep.support.files import publishing
+
+_LONG_S = 60  # a file this long gets a progress bar
+_LOSSLESS = (".wav", ".flac", ".aif", ".aiff")  # any other encoder fills a core
+
+
+def clean_one(
+    source: Path,
+    output: Path | None,
+    options: Options,
+    *,
+    annotations: Annotations | None,
+    plot: str | None,
+    report: str | None,
+    cores: int,
+) -> int:
+    (job,) = annotate([Job.named(source, output, options)], annotations)
+    image = None if plot is None else Path(plot or job.plot_output)
+    page = None if report is None else Path(report or job.output.with_suffix(".html"))
+    outputs = [*job.outputs, *filter(None, (image, page))]
+    inputs = [source, *options.files, *([annotations.path] if annotations else [])]
+    check_outputs(outputs, inputs, overwrite=options.overwrite)
+    separator = Separator(options, threads=max(cores - (job.output.suffix.lower() not in _LOSSLESS), 1))
+
+    with ExitStack() as stack:
+        bars: list[Any] = []
+
+        def advance(done_s: float, total_s: float) -> None:
+            if total_s > _LONG_S and not bars:
+                bars.append(stack.enter_context(progress_bar(round(total_s), "s", leave=False)))
+            for bar in bars:
+                bar.update(min(round(done_s), bar.total) - bar.n)
+
+        cleaned, drafts = write_drafts(job, separator, advance)
+    with publishing(drafts):
+        if separator.guide.only_references and job.options.has_music is not False and not cleaned.findings.tracks:
+            raise InputError(
+                f"no reference was heard in {source}, so nothing was written; "
+                "give the very recording that plays, or pass --all-music to remove any music"
+            )
+        check_outputs(drafts, overwrite=options.overwrite)  # again, as a long file takes a while
+    if image:
+        from bgmsep.report.figure import draw
+
+        with atomic(image, like=source) as draft:
+            draft.write_bytes(draw(job, job.output, "png"))
+    if page:
+        from bgmsep.report.page import Line, write_report
+
+        write_report(page, [Line(source.name, job, cleaned.duration_s, cleaned.findings)])
+    click.echo(printable(f"{source}: {cleaned.findings}"))
+    click.echo(printable(f"wrote {', '.join(map(str, outputs))}"))
+    return 0

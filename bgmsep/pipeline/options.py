@@ -1,0 +1,124 @@
+"""Everything that a user can ask of a cleaning, as one object that travels from the command to the method."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Number, Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from bgmsep.backend.arrays import Array
+from bgmsep.backend.devices import Device
+from bgmsep.errors import InputError
+from bgmsep.methods import Method
+from bgmsep.models.registry import SHIPPED
+from bgmsep.support import PathLike, Span
+
+if TYPE_CHECKING:
+    from bgmsep.bank import Bank
+
+Song: TypeAlias = PathLike | tuple[Array, int]
+
+SEPARATOR_OPTIONS = ("method", "bank", "reference", "all_music", "strength", "prior", "device")
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to clean. Every function that cleans takes these as keywords.
+
+    Args:
+        method: "auto", "neural", "self-nmf", "template-nmf", "lms", a plugin's name, or a function.
+        bank: Event templates and music tracks, as a `Bank` or its path.
+        reference: The song to remove, as a path or (array, sample_rate); or a list of songs. Other music stays.
+        all_music: Beside known tracks, also remove other music, even where the two overlap.
+        strength: The share of the music to remove; 0 leaves the audio alone.
+        prior: The network: "small", or the path of weights from `bgmsep train`. False runs the plain method.
+        device: "auto", "cpu" or "cuda".
+        events: [(start_s, end_s), ...] where the wanted sound is, if known.
+        label: The event's class in the bank, if known.
+        has_music: False passes the audio through unchanged.
+        track: Files only: the audio track to clean, from 1. The default is every one that the output can hold.
+        start_s: Files only: with `end_s`, write just this part.
+        format: Files only: the output's extension, such as "wav" for a video's sound alone.
+        save_music: Files only: also write what was removed, as `name.music.ext`.
+        overwrite: Files only: replace existing outputs. An input is never replaced.
+
+    Example:
+        >>> bgmsep.Options(reference="song.mp3", strength=0.5).reference
+        ('song.mp3',)
+    """
+
+    method: str | Method = "auto"
+    bank: "Bank | PathLike | None" = None
+    reference: Any = ()  # held as a tuple of songs
+    all_music: bool = False
+    strength: float = 1.0
+    prior: bool | PathLike = True
+    device: str | Device = "auto"
+    events: Sequence[Span] | None = None
+    label: str | None = None
+    has_music: bool | None = None
+    track: int | None = None
+    start_s: float = 0.0
+    end_s: float | None = None
+    format: str | None = None
+    save_music: bool = False
+    overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "reference", _as_songs(self.reference))
+        object.__setattr__(self, "events", _as_spans(self.events))
+        if not isinstance(self.strength, Real) or not 0 <= self.strength <= 1:
+            raise InputError(f"a strength of {self.strength!r} is out of range; use 0 (leave alone) to 1 (remove all)")
+        if not 0 <= self.start_s < (math.inf if self.end_s is None else self.end_s):
+            raise InputError("the part to clean is empty; give a start from 0, and an end after it")
+        if self.reference and self.method in ("neural", "self-nmf", "template-nmf"):
+            raise InputError(f"{self.method} cannot use a reference; use the method auto or lms")
+        if self.method == "neural" and self.prior is False:
+            raise InputError("the method neural is the network alone, so it needs one; leave out --no-prior")
+        if self.method == "lms" and self.all_music:
+            raise InputError("lms puts no mask on what it cancels, so it cannot remove all music; use the method auto")
+
+    @property
+    def is_part(self) -> bool:
+        return self.start_s > 0 or self.end_s is not None
+
+    @property
+    def files(self) -> list[Path]:
+        """The inputs that these options name."""
+        return [Path(given) for given in (self.bank, *self.reference, self.prior) if isinstance(given, str | Path)]
+
+    def for_separator(self) -> "Options":
+        """Without all that is about one recording or its output."""
+        return Options(**{name: getattr(self, name) for name in SEPARATOR_OPTIONS})
+
+    def for_workers(self) -> "Options":
+        """With absolute paths, which a process in another folder or on another machine can load."""
+        bank = getattr(self.bank, "path", self.bank)
+        if (self.bank is not None and bank is None) or not all(
+            isinstance(s, str | os.PathLike) for s in self.reference
+        ):
+            raise InputError("many files need their bank and references as files; save them, and give the paths")
+        prior = self.prior if isinstance(self.prior, bool) or self.prior in SHIPPED else Path(self.prior).absolute()
+        songs = tuple(Path(song).absolute() for song in self.reference)
+        return replace(self, bank=bank and Path(str(bank)).absolute(), reference=songs, prior=prior)
+
+
+def _as_songs(reference: Song | Sequence[Song] | None) -> tuple:
+    if isinstance(reference, tuple | list) and not (len(reference) == 2 and isinstance(reference[1], Number)):
+        return tuple(reference)
+    return () if reference is None else (reference,)
+
+
+def _as_spans(events: Sequence[Span] | None) -> tuple[Span, ...] | None:
+    try:
+        spans = tuple((float(start), float(end)) for start, end in (() if events is None else events))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"events={events!r} is not a list of pairs; write [(start_s, end_s), ...]") from error
+    for start, end in spans:
+        if not 0 <= start < end:
+            raise InputError(
+                f"the event {start:g}:{end:g} is empty or negative; give its start, then its end, in seconds"
+            )
+    return spans or None
