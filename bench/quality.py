@@ -12,11 +12,11 @@ import numpy as np
 
 import bgmsep
 from avel.annotate import hearing
-from avel.annotate.footage import VideoSource
 from bench import recipes
 from bench.corpus import RATE, corpus, scorecard
 from bench.speed.inputs import write_video
 from bgmsep.dsp.masks import soft_mask
+from bgmsep.media import VideoSource
 
 
 def oracle(clip):

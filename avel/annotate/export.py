@@ -10,10 +10,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, TypeVar
 
-from avel.annotate.cutting import copy, recode
 from avel.annotate.entries import Entry, State
-from avel.annotate.folder import fingerprint_of
-from avel.annotate.footage import VideoSource
+from avel.annotate.folder import fingerprint_of, open_video
 from avel.annotate.project import Project
 from avel.config import template
 from avel.data.dataset import SECONDS, lot
@@ -21,7 +19,7 @@ from avel.data.loading import divide_each_class
 from avel.data.sheets import write_rows
 from bgmsep.cli.common import printable
 from bgmsep.errors import BgmsepError, InputError, MediaError
-from bgmsep.media.folders import without_folders
+from bgmsep.media import VideoSource, without_folders
 from bgmsep.support.files import DRAFT_PATTERN, atomic
 from bgmsep.support.findings import Span
 from bgmsep.support.processes import run_each
@@ -165,30 +163,30 @@ def _each(function: Callable[[Item], Plan], items: Sequence[Item], jobs: int, ta
 def _plan(source: Source) -> Plan:
     if fingerprint_of(source.file) != source.fingerprint:
         raise MediaError(f"{source.file} has changed since it was labelled; put it back, or label it again")
-    footage = VideoSource.open(source.file)
+    video = open_video(source.file)
     cuts: list[Cut] = []
-    if not footage.sound:
+    if not video.audio:
         source = source._replace(entry=source.entry._replace(audio_irrelevant=True))
     chance = 0.05 + 0.9 * lot(source.fingerprint)[0] / 255
     event = source.entry.onset_s, source.entry.offset_s
-    for span in _on_key_frame(windows(event, footage.duration_s, chance), event, footage):
-        if (start_s := footage.copyable_start(span[0], span[0] - _NUDGE_S, span[0] + _NUDGE_S)) is not None:
-            span = start_s, min(start_s + SECONDS, footage.duration_s)
+    for span in _on_key_frame(windows(event, video.duration_s, chance), event, video):
+        if (start_s := video.copyable_start(span[0], span[0] - _NUDGE_S, span[0] + _NUDGE_S)) is not None:
+            span = start_s, min(start_s + SECONDS, video.duration_s)
         onset_s, offset_s = event_within(source.entry, span)
         if round(offset_s - onset_s, 3) >= SHORTEST_EVENT_S:
             stem = re.sub(r"\W+", "_", PurePosixPath(source.name).stem)[:40]
             content = repr((_REVISION, source.name, source.fingerprint, span))
             code = hashlib.sha256(content.encode()).hexdigest()[:_CODE_DIGITS]
             cuts.append(Cut(f"{stem}_{len(cuts) + 1}_{code}", span, start_s is not None))
-    return Plan(source, footage.duration_s, cuts)
+    return Plan(source, video.duration_s, cuts)
 
 
-def _on_key_frame(spans: list[Span], event: Span, footage: VideoSource) -> list[Span]:
+def _on_key_frame(spans: list[Span], event: Span, video: VideoSource) -> list[Span]:
     """Move the clips together so that they can be copied, if they then still hold as much of the event."""
     first_s, last_s = spans[0][0], spans[-1][1]
     back_s = min(_FURTHEST_MOVE_S, max(last_s - event[1], 0))
-    on_s = min(_FURTHEST_MOVE_S, max(event[0] - first_s, 0), footage.duration_s - last_s)
-    start_s = footage.copyable_start(first_s, first_s - back_s, first_s + on_s)
+    on_s = min(_FURTHEST_MOVE_S, max(event[0] - first_s, 0), video.duration_s - last_s)
+    start_s = video.copyable_start(first_s, first_s - back_s, first_s + on_s)
     return spans if start_s is None else [(start + start_s - first_s, end + start_s - first_s) for start, end in spans]
 
 
@@ -209,12 +207,12 @@ def _common(plans: list[Plan], least_clips: int, report: Report) -> list[Plan]:
 
 
 def _cut(folder: Path, plan: Plan) -> Plan:
-    footage = VideoSource.open(plan.source.file)
+    video = open_video(plan.source.file)
     missing = {file: cut for cut in plan.cuts if not (file := folder / f"{cut.name}.mp4").exists()}
-    sounds = footage.sounds([cut.span for cut in missing.values()])
-    for (file, cut), samples in zip(missing.items(), sounds, strict=False):
+    excerpts = video.excerpts([cut.span for cut in missing.values()])
+    for (file, cut), samples in zip(missing.items(), excerpts, strict=False):
         try:
-            (copy if cut.is_copy else recode)(footage, file, cut.span, samples)
+            (video.copy_clip if cut.is_copy else video.encode_clip)(file, cut.span, samples)
         except MediaError as error:
             if isinstance(error.__cause__, OSError):
                 raise _OutputError(str(error)) from error

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from avel.data.dataset import SPLIT_NAMES
 from bgmsep.errors import InputError, MediaError
-from bgmsep.media import find_media
-from bgmsep.media.folders import VIDEO_EXTENSIONS
+from bgmsep.media import VideoSource, find_media
 
 _SAMPLED_BYTES = 1 << 16
+_LONGEST_HOURS = 3
 
 
 class Folder:
@@ -24,10 +24,8 @@ class Folder:
         self._files: dict[str, Path] = {}
         self.links_out = 0
         real_folder = cache(os.path.realpath)
-        for file in [self.root / path.name] if self.is_single else find_media(self.root):
+        for file in [self.root / path.name] if self.is_single else find_media(self.root, video_only=True):
             text = str(file)
-            if not self.is_single and text.rpartition(".")[2].lower() not in VIDEO_EXTENSIONS:
-                continue
             if self._allows(os.path.realpath(text) if os.path.islink(text) else real_folder(os.path.dirname(text))):
                 self._files[_portable(text[len(self._inside) :])] = file
             else:
@@ -62,6 +60,13 @@ class Folder:
 
     def _allows(self, real_path: str) -> bool:
         return self._follows_links or (real_path + os.sep).startswith(self._inside)
+
+
+def open_video(path: Path) -> VideoSource:
+    video = VideoSource.open(path)
+    if not 0 < video.duration_s <= _LONGEST_HOURS * 3600:
+        raise MediaError(f"{path} lasts {video.duration_s:.0f} s; give videos of up to {_LONGEST_HOURS} hours")
+    return video
 
 
 def fingerprint_of(path: Path) -> str:

@@ -7,11 +7,11 @@ import numpy as np
 import soundfile
 import soxr
 
-from avel.annotate.footage import VideoSource
 from avel.annotate.store import Suggestion
 from bgmsep import Options, Recording, Separator
 from bgmsep.dsp.channels import downmix
 from bgmsep.dsp.stft import Stft
+from bgmsep.media import VideoSource
 from bgmsep.support.findings import Span
 
 RATE = 32_000
@@ -30,7 +30,7 @@ def listen(footage: VideoSource, wav: Path) -> Suggestion | None:
     """Write the original and the cleaned sound as the two channels of one file, which keeps them in step."""
     with soundfile.SoundFile(wav, "w", RATE, 2, "PCM_16", format="WAV") as file:
         separator = Separator(device="cpu")
-        recording = Recording(footage.sample_rate, Options(has_music=None if footage.sound else False))
+        recording = Recording(footage.sample_rate, Options(has_music=None if footage.audio else False))
         resampler = soxr.ResampleStream(recording.sample_rate, RATE, 2)
         blocks = footage.blocks(footage.duration_s)
         for foreground, music in separator.stream(blocks, recording):

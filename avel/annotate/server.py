@@ -13,14 +13,13 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, make_server
 
 from avel.annotate import hearing
-from avel.annotate.cutting import recode
 from avel.annotate.entries import Entry, State, checked_name
-from avel.annotate.folder import class_of
-from avel.annotate.footage import VideoSource
+from avel.annotate.folder import class_of, open_video
 from avel.annotate.project import Project
 from avel.annotate.scratch import Scratch
 from avel.annotate.store import StaleError
 from bgmsep.errors import BgmsepError, InputError, MediaError
+from bgmsep.media import VideoSource
 
 HOST = "127.0.0.1"
 PREVIEW_S = 10  # a video that the browser cannot play is converted in pieces this long
@@ -103,6 +102,12 @@ def _video(project: Project) -> str:
     return name
 
 
+def _browser_type(source: VideoSource) -> str | None:
+    """Its MIME type, if a browser that knows its codec would show it on our timeline."""
+    types = {"mov": "video/mp4", "matroska": "video/webm"}
+    return types.get(source.container) if abs(source.origin_s) < 0.03 else None
+
+
 def _add_labels(app: Flask, project: Project, default_annotator: str) -> None:
     def annotator() -> str:
         return checked_name(request.args.get("annotator"), "your name")
@@ -113,9 +118,9 @@ def _add_labels(app: Flask, project: Project, default_annotator: str) -> None:
         facts: Json = {"fingerprint": "", "problem": None}
         try:
             facts["fingerprint"] = project.folder.fingerprint(name)
-            footage = VideoSource.open(project.folder.file(name))
-            facts |= {"duration_s": footage.duration_s, "has_sound": bool(footage.sound)}
-            facts |= {"direct": bool(footage.mimetype), "preview_s": PREVIEW_S}
+            source = open_video(project.folder.file(name))
+            facts |= {"duration_s": source.duration_s, "has_sound": bool(source.audio)}
+            facts |= {"direct": bool(_browser_type(source)), "preview_s": PREVIEW_S}
         except (MediaError, OSError) as error:
             facts["problem"] = str(error)
         entries = project.entries(name, facts["fingerprint"])
@@ -162,7 +167,7 @@ def _add_labels(app: Flask, project: Project, default_annotator: str) -> None:
         if (fingerprint := project.folder.fingerprint(name)) != fields.get("fingerprint"):
             raise InputError(f"not saved: {name} has been replaced since it was opened; reload the page")
         is_event = fields.get("verdict") == "event"
-        entry = Entry.checked(fields, VideoSource.open(project.folder.file(name)).duration_s if is_event else 0)
+        entry = Entry.checked(fields, open_video(project.folder.file(name)).duration_s if is_event else 0)
         project.store.add(name, fingerprint, entry, replacing=fields.get("replacing", 0))
         return describe(name, entry.annotator)
 
@@ -173,7 +178,7 @@ def _add_media(app: Flask, project: Project, scratch: Path) -> None:
 
     def heard(name: str) -> tuple[Path, Json]:
         def make(wav: Path) -> Json:
-            if suggestion := hearing.listen(VideoSource.open(project.folder.file(name)), wav):
+            if suggestion := hearing.listen(open_video(project.folder.file(name)), wav):
                 project.store.suggest(name, suggestion)
             drawing = base64.b64encode(hearing.draw(wav).tobytes()).decode()
             return {"suggestion": suggestion and suggestion._asdict(), "rows": hearing.ROWS, "drawing": drawing}
@@ -194,14 +199,14 @@ def _add_media(app: Flask, project: Project, scratch: Path) -> None:
 
     @app.get("/media/video")
     def original() -> Response:
-        footage = VideoSource.open(project.folder.file(_video(project)))
-        return send(footage.path, footage.mimetype or "application/octet-stream")
+        source = open_video(project.folder.file(_video(project)))
+        return send(source.path, _browser_type(source) or "application/octet-stream")
 
     @app.get("/media/preview")
     def preview() -> Response:
         name, start_s = _video(project), request.args.get("piece", 0, int) * PREVIEW_S
-        footage = VideoSource.open(project.folder.file(name))
-        if not 0 <= start_s < footage.duration_s:
+        source = open_video(project.folder.file(name))
+        if not 0 <= start_s < source.duration_s:
             abort(404, "the video has no such piece")
         key, span = (name, project.folder.fingerprint(name), start_s), (start_s, start_s + PREVIEW_S)
-        return send(previews.get(key, lambda file: recode(footage, file, span, None))[0], "video/mp4")
+        return send(previews.get(key, lambda file: source.encode_clip(file, span, None))[0], "video/mp4")

@@ -5,14 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-import av
-
 from avel.config import Data
 from avel.data.dataset import SECONDS, SPLITS, Clip, Dataset
 from avel.data.loading import MediaIndex
 from bgmsep.errors import MediaError
 from bgmsep.media import AudioStream
-from bgmsep.media.decode import open_input
 from bgmsep.support.files import digest
 
 
@@ -48,11 +45,9 @@ def find_problems(dataset: Dataset, data: Data, *, open_files: bool) -> Iterator
             yield f"clip {clip.name!r} has no video in {data.videos}; add it, or remove its row"
         elif open_files:
             try:
-                if not AudioStream.open(clip.video).has_video:
-                    yield f"{clip.video} has no picture; give a video"
-                with open_input(clip.video) as container:
-                    length_s = (container.duration or 0) / av.time_base
-                if 0 < length_s <= clip.start_s + (clip.event[0] if clip.event else 0):
+                if not (audio := AudioStream.open(clip.video)).has_video:
+                    yield f"{clip.video} has no video stream; give a video"
+                if 0 < (length_s := audio.file_duration_s) <= clip.start_s + (clip.event[0] if clip.event else 0):
                     yield f"clip {clip.name!r} starts, or its event does, after its video ends at {length_s:.1f} s"
             except MediaError as error:
                 yield str(error)

@@ -12,7 +12,6 @@ from avel.data.dataset import SECONDS
 from bgmsep.dsp.channels import downmix
 from bgmsep.errors import MediaError
 from bgmsep.media import AudioStream
-from bgmsep.media.decode import even_blocks
 
 RATE = 16_000
 
@@ -22,7 +21,7 @@ def read_windows(path: Path, start_s: float = 0.0) -> Iterator[torch.Tensor]:
     sound = AudioStream.open(path)
     if 0 < sound.duration_s <= start_s:
         raise MediaError(f"{path} ends before a clip's start at {start_s:g} s; correct that row")
-    for block in even_blocks(sound.blocks(start_s), SECONDS * sound.sample_rate):
+    for block in sound.blocks(start_s, size=SECONDS * sound.sample_rate):
         if not np.isfinite(block).all():
             raise MediaError(f"{path} holds NaN or infinite samples; repair it")
         mono = _resampler(sound.sample_rate)(torch.from_numpy(np.ascontiguousarray(downmix(block))))

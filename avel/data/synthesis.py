@@ -196,9 +196,10 @@ def _load(path: Path, *, keep_pauses: bool) -> np.ndarray:
 
 def _film(path: Path, times_s: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """The video's frames at these times, filling `size`."""
-    from avel.data.frames import apply_recipe, read_frames
+    from avel.data.frames import apply_recipe
 
     order, side = np.argsort(times_s), max(size)
-    squares = apply_recipe(read_frames(path, times_s[order], side), "shorter-centre", side, np.random.default_rng(0))
+    frames = media.read_frames(path, times_s[order], side)
+    squares = apply_recipe(frames, "shorter-centre", side, np.random.default_rng(0))
     top, left = ((side - length) // 2 for length in size)
     return squares[np.argsort(order), :, top : top + size[0], left : left + size[1]].permute(0, 2, 3, 1).numpy()

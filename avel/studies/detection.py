@@ -11,10 +11,10 @@ import transformers
 from avel.config import without_folders
 from avel.data import cache
 from avel.data.dataset import SECONDS, Clip
-from avel.data.frames import read_frames
 from avel.encoders import weights_digest
 from avel.encoders.hub import from_hub
 from bgmsep.errors import InputError
+from bgmsep.media import read_frames
 from bgmsep.support.files import Snapshot
 from bgmsep.support.progress import progress_bar
 from bgmsep.support.threads import prefetch
@@ -52,8 +52,8 @@ class Detector:
             raise InputError(f"{self.name} knows no {min(unknown)!r}; use one of {', '.join(sorted(known - {'n/a'}))}")
         return [number for number, name in self.names.items() if name.lower() in (wanted or known)]
 
-    def pictures(self, clip: Clip) -> torch.Tensor:
-        return read_frames(Path(str(clip.video)), self._times_s(clip), self.size)
+    def pictures(self, clip: Clip) -> np.ndarray:
+        return read_frames(str(clip.video), self._times_s(clip), self.size)
 
     def boxes(self, clips: Sequence[Clip], work: Path) -> list[Boxes]:
         """Every candidate, however unsure, so that the threshold can change. Each clip is stored as it is done."""
@@ -77,10 +77,10 @@ class Detector:
         return clip.start_s + onset + (offset - onset) * (np.arange(self.frames) + 0.5) / self.frames
 
     @torch.inference_mode()
-    def _detect(self, frames: torch.Tensor) -> np.ndarray:
+    def _detect(self, frames: np.ndarray) -> np.ndarray:
         """A row for each box: frame, score, label and corners."""
         found = []
-        for some in frames.split(_BATCH):
+        for some in torch.from_numpy(frames).permute(0, 3, 1, 2).split(_BATCH):
             inputs = self._processor(images=list(some), input_data_format="channels_first", return_tensors="pt")
             found += self._processor.post_process_object_detection(self._model(**inputs.to(self._device)), threshold=0)
         rows = [

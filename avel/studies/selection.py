@@ -8,10 +8,10 @@ from pathlib import Path
 from avel.config import Config
 from avel.data import cache
 from avel.data.dataset import SPLIT_NAMES, Clip, Dataset
-from avel.data.frames import picture_size
 from avel.data.loading import load_dataset
 from avel.data.sheets import write_rows
 from bgmsep.errors import InputError
+from bgmsep.media import read_frames
 from bgmsep.support.annotations import Annotations, name_key
 from bgmsep.support.progress import progress_bar
 
@@ -55,10 +55,14 @@ class Selection:
 
 
 def picture_sizes(clips: Sequence[Clip], config: Config) -> list[tuple[int, int]]:
-    """Each clip's width and height."""
+    """Each clip's width and height, as a player shows them."""
+
+    def size_of(path: Path) -> str:
+        _, height, width, _ = read_frames(path, [0]).shape
+        return json.dumps([width, height])
+
     videos = progress_bar(len(clips), "clip", iterable=[c.video for c in clips], desc="Reading sizes", leave=False)
-    sizes = cache.remembered(lambda path: json.dumps(picture_size(path)), videos, config.work / "sizes.sqlite")
-    return [tuple(json.loads(size)) for size in sizes]
+    return [tuple(json.loads(size)) for size in cache.remembered(size_of, videos, config.work / "sizes.sqlite")]
 
 
 def write_subset(path: Path, dataset: Dataset) -> None:

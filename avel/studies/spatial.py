@@ -129,7 +129,7 @@ def _chosen(selection: Selection, most: int | None) -> list[Clip]:
 
 def _sample(detector: Detector, clip: Clip, boxes: Boxes) -> Sample:
     frame = boxes.frames[len(boxes.frames) // 2]
-    picture = detector.pictures(clip)[frame].permute(1, 2, 0).numpy()
+    picture = detector.pictures(clip)[frame]
     return Sample(picture, boxes.where(boxes.frames == frame), Path(str(clip.video)))
 
 

@@ -12,8 +12,9 @@ import torch
 from avel.config import Encoders
 from avel.data import cache, sound
 from avel.data.dataset import SECONDS
-from avel.data.frames import RANDOM_RECIPES, SCORING_RECIPE, apply_recipe, read_frames
+from avel.data.frames import RANDOM_RECIPES, SCORING_RECIPE, apply_recipe
 from avel.encoders import load_encoder, weights_digest
+from bgmsep.media import read_frames
 from bgmsep.support.files import Snapshot
 from bgmsep.support.progress import progress_bar
 from bgmsep.support.threads import prefetch, usable_cores
@@ -96,10 +97,10 @@ class Extractor:
         return self.audio_encoder(sounds.to(self.device)).cpu().numpy()
 
     @torch.inference_mode()
-    def encode_frames(self, frames: torch.Tensor, settings: Encoders, rng: np.random.Generator) -> np.ndarray:
+    def encode_frames(self, images: np.ndarray, settings: Encoders, rng: np.random.Generator) -> np.ndarray:
         """Each second's mean map, after the recipe."""
         # Here, not in the readers: a second thread that runs torch takes a second team of its threads.
-        frames = apply_recipe(frames, settings.recipe, settings.size, rng)
+        frames = apply_recipe(images, settings.recipe, settings.size, rng)
         maps = torch.cat([self.visual_encoder(some) for some in frames.to(self.device).split(_FRAME_BATCH)])
         return (maps if len(maps) == SECONDS else maps.unflatten(0, (SECONDS, -1)).float().mean(1)).cpu().numpy()
 
@@ -114,7 +115,7 @@ class Extractor:
         return files, [entry for file, entry in distinct.items() if not file.exists()]
 
 
-def read_picture(settings: Encoders, part: Part) -> torch.Tensor:
+def read_picture(settings: Encoders, part: Part) -> np.ndarray:
     """Frames evenly spaced within every second."""
     times_s = part.start_s + (np.arange(SECONDS * settings.frames_per_second) + 0.5) / settings.frames_per_second
     return read_frames(part.path, times_s, 2 * settings.size)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import av
 import numpy as np
 import torch
 
@@ -21,7 +20,6 @@ from avel.training.machine import device_for
 from bgmsep import clean_file
 from bgmsep.errors import InputError
 from bgmsep.media import AudioStream
-from bgmsep.media.decode import open_input
 
 
 @dataclass(frozen=True)
@@ -71,11 +69,8 @@ def _heard(video: Path, method: str, cleaning: dict, scratch: Path) -> Path:
 
 def _duration_s(video: Path) -> float:
     """The header's; or, where a recorder wrote none, the sound's."""
-    with open_input(video) as container:
-        if container.duration:
-            return container.duration / av.time_base
     track = AudioStream.open(video)
-    return sum(block.shape[1] for block in track.blocks()) / track.sample_rate
+    return track.file_duration_s or sum(block.shape[1] for block in track.blocks()) / track.sample_rate
 
 
 @torch.no_grad()

@@ -16,22 +16,8 @@ from av.container import InputContainer
 
 from bgmsep.dsp.channels import MOST_CHANNELS
 from bgmsep.errors import InputError, MediaError
-from bgmsep.media.demux import (
-    LONGEST_GAP_S,
-    clock_of,
-    codec_of,
-    decode_time_s,
-    default_audio,
-    demux,
-    format_of,
-    is_decodable,
-    is_video,
-    open_input,
-    origin_of,
-    side_data_of,
-    start_of,
-    unreadable,
-)
+from bgmsep.media import demux
+from bgmsep.media.demux import LONGEST_GAP_S, clock_of, codec_of, format_of, is_video, open_input, unreadable
 from bgmsep.media.riff import stated_share
 from bgmsep.support.files import PathLike
 
@@ -49,7 +35,12 @@ _EXACT_LENGTH_FORMATS = ("mov", "flac")  # their headers state the length to the
 
 @dataclass
 class AudioStream:
-    """One audio track of a file. Time 0 is where the file starts to play, video or audio."""
+    """One audio track of a file, from `AudioStream.open`. Time 0 is where the file starts to play, video or audio.
+
+    >>> stream = bgmsep.media.AudioStream.open("in.wav")
+    >>> [block.shape for block in stream.blocks(1.0, 3.0, size=stream.sample_rate)] == [(2, stream.sample_rate)] * 2
+    True
+    """
 
     path: Path
     stream_index: int
@@ -67,6 +58,7 @@ class AudioStream:
     origin_s: Fraction  # the timestamp of time 0
     lead_samples: int  # of silence, where this track starts after time 0
     duration_s: float  # as the header says; 0 if it does not
+    file_duration_s: float  # likewise, of all its streams
     is_length_stated: bool  # not estimated, nor that of another stream
     salvage: bool
     notes: dict[str, str] = field(default_factory=dict)  # on what decoding met, by kind
@@ -82,17 +74,19 @@ class AudioStream:
             tracks = container.streams.audio
             if track is not None and tracks and not 1 <= track <= len(tracks):
                 raise MediaError(f"{path} has no audio track {track}; choose from 1 to {len(tracks)}")
-            if (stream := tracks[track - 1] if track and tracks else default_audio(container)) is None:
+            if (stream := tracks[track - 1] if track and tracks else demux.default_audio(container)) is None:
                 raise MediaError(f"{path} has no sound; give a file with an audio track")
-            if not is_decodable(stream):
-                raise unreadable(path, f"its {codec_of(stream)} audio cannot be decoded")
+            if not demux.is_decodable(stream):
+                is_tiny = format_of(container) == "mpegts" and (container.duration or 0) < av.time_base
+                cause = "audio is too short to identify" if is_tiny else f"{codec_of(stream)} audio cannot be decoded"
+                raise unreadable(path, f"its {cause}")
             context = stream.codec_context
             if context.layout.nb_channels > MOST_CHANNELS:
                 raise MediaError(
                     f"{path} has {context.layout.nb_channels} channels; mix it down to {MOST_CHANNELS} or fewer"
                 )
-            origin_s = origin_of(container)
-            lead_s = max(start_of(stream) - origin_s, Fraction(0))
+            origin_s = demux.origin_of(container)
+            lead_s = max(demux.start_of(stream) - origin_s, Fraction(0))
             if lead_s > LONGEST_GAP_S:
                 raise unreadable(path, "its audio starts over an hour after its other streams")
             length_s, is_stated = _length_s(container, stream, origin_s, lead_s)
@@ -112,10 +106,11 @@ class AudioStream:
                 context.bit_rate or 0,
                 format_of(container),
                 frozenset(map(codec_of, filter(is_video, container.streams))),
-                side_data_of(container),
+                demux.side_data_of(container),
                 origin_s,
                 round(lead_s * rate),
                 length_s,
+                (container.duration or 0) / av.time_base,
                 is_stated,
                 salvage,
                 {"unread": f"the last {unread:.0%} of the file cannot be read"} if unread > _MOST_DAMAGE else {},
@@ -140,12 +135,14 @@ class AudioStream:
     @property
     def dtype(self) -> type[np.floating]:
         """The type that holds the samples exactly."""
-        return (
-            np.float64 if self.sample_format == "dbl" or (self.sample_format, self.bits) == ("s32", 32) else np.float32
-        )
+        is_wide = self.sample_format == "dbl" or (self.sample_format, self.bits) == ("s32", 32)
+        return np.float64 if is_wide else np.float32
 
-    def blocks(self, start_s: float = 0.0, end_s: float | None = None) -> Iterator[np.ndarray]:
-        """Successive (channels, samples) blocks at full scale ±1."""
+    def blocks(self, start_s: float = 0.0, end_s: float | None = None, *, size: int = 0) -> Iterator[np.ndarray]:
+        """Successive (channels, samples) blocks at full scale ±1. With `size`, all but the last have that length."""
+        return even_blocks(self._blocks(start_s, end_s), size) if size else self._blocks(start_s, end_s)
+
+    def _blocks(self, start_s: float, end_s: float | None) -> Iterator[np.ndarray]:
         start, stated = round(start_s * self.sample_rate), round(self.duration_s * self.sample_rate)
         exact = stated > 0 and self.container in _EXACT_LENGTH_FORMATS
         end = math.inf if end_s is None else round(end_s * self.sample_rate)
@@ -161,7 +158,8 @@ class AudioStream:
                 return
         self._check_end(position / self.sample_rate)
         if start and start >= position:
-            raise InputError(f"the sound ends at {position / self.sample_rate:.2f} s; start before that")
+            ends = f"the sound ends at {position / self.sample_rate:.2f} s; start before that"
+            raise InputError(ends if position else "it has no samples; give another file")
 
     def _check_end(self, end_s: float) -> None:
         if self.container == "wav":  # FFmpeg reports the length that is there
@@ -218,7 +216,7 @@ class AudioStream:
                 self.notes[f"{layout} {rate}"] = (
                     f"converted {layout} at {rate} Hz to {self.layout.name} at {self.sample_rate} Hz"
                 )
-            yield from _converted(run, None if (form, layout, rate) == own else av.AudioResampler(*own))
+            yield from run if (form, layout, rate) == own else _converted(run, av.AudioResampler(*own))  # noqa: B031
 
     def _decoded(self, seek_s: float) -> Iterator[_Timed]:
         """Timestamps count beside other streams, after a seek and after lost packets. Else frames just follow on."""
@@ -228,14 +226,12 @@ class AudioStream:
             stream = container.streams[self.stream_index]
             if (self.container, self.codec) == ("caf", "alac") and stream.codec_context:
                 stream.codec_context.flags2 |= Flags2.skip_manual  # else the last packet is trimmed twice
-            samples_per_tick, origin = (
-                float((stream.time_base or 0) * self.sample_rate),
-                float(self.origin_s * self.sample_rate),
-            )
+            samples_per_tick = float((stream.time_base or 0) * self.sample_rate)
+            origin = float(self.origin_s * self.sample_rate)
             try:
                 if seek_s:
                     container.seek(int((seek_s * self.sample_rate + origin) / samples_per_tick), stream=stream)
-                for packet in demux(container, [stream]):
+                for packet in demux.packets(container, [stream]):
                     packets, last = packets + bool(packet.size), packet
                     try:
                         # An empty packet would end the decoding. The last one, which has no time, is meant to.
@@ -248,7 +244,7 @@ class AudioStream:
                         timed = (is_timed or damaged) and frame.pts is not None
                         yield round((frame.pts or 0) * samples_per_tick - origin) if timed else None, frame
             except av.FFmpegError as error:
-                end_s = decode_time_s(last) - float(self.origin_s) if last else 0
+                end_s = demux.decode_time_s(last) - float(self.origin_s) if last else 0
                 is_whole = 0 < self.duration_s < end_s + _SLACK_S  # what follows the audio does not matter
                 if not last or isinstance(error, OSError) or not (is_whole or self.salvage):
                     raise unreadable(self.path, error.strerror) from error
@@ -289,19 +285,13 @@ def _format_of_frame(timed: _Timed) -> tuple[str, str, int]:
     return timed[1].format.name, timed[1].layout.name, timed[1].sample_rate
 
 
-def _converted(run: Iterator[_Timed], converter: av.AudioResampler | None) -> Iterator[_Timed]:
-    if converter is None:
-        yield from run
-        return
-    for at, frame in run:
-        frame.pts, time_base = None, frame.time_base
-        yield from ((at, _with_base(converted, time_base)) for converted in converter.resample(frame))
-    yield from ((None, _with_base(converted, time_base)) for converted in converter.resample(None))
-
-
-def _with_base(frame: av.AudioFrame, time_base: av.AVRational) -> av.AudioFrame:
-    frame.time_base = time_base  # a queue takes frames of only one
-    return frame
+def _converted(run: Iterator[_Timed], converter: av.AudioResampler) -> Iterator[_Timed]:
+    for at, frame in itertools.chain(run, [(None, None)]):  # None flushes the converter
+        if frame is not None:
+            frame.pts, time_base = None, frame.time_base
+        for converted in converter.resample(frame):
+            converted.time_base = time_base  # a queue takes frames of only one
+            yield at, converted
 
 
 def _with_lookahead(frames: Iterator[_Timed]) -> Iterator[deque[_Timed]]:
@@ -324,23 +314,30 @@ def _lasting_gap(ahead: deque[_Timed], position: int, tolerance: float) -> int:
     return gaps[0] if max(gaps) - min(gaps) < tolerance else min(gaps, key=abs)
 
 
-def read(path: PathLike, *, track: int | None = None, end_s: float | None = None) -> tuple[np.ndarray, int]:
-    """A file's sound as (channels, samples), and its sample rate."""
-    sound = AudioStream.open(path, track=track)
-    return _join(sound, sound.blocks(0, end_s)), sound.sample_rate
+def read(
+    path: PathLike, *, track: int | None = None, start_s: float = 0.0, end_s: float | None = None
+) -> tuple[np.ndarray, int]:
+    """Decode audio track `track` (from 1) between `start_s` and `end_s`: (channels, samples), and the sample rate.
+
+    >>> audio, rate = bgmsep.media.read("in.wav", end_s=2)
+    >>> audio.shape == (2, 2 * rate)
+    True
+    """
+    stream = AudioStream.open(path, track=track)
+    blocks = [np.zeros((stream.channels, 0), stream.dtype), *stream.blocks(start_s, end_s)]
+    return np.concatenate(blocks, axis=1), stream.sample_rate
 
 
 def read_mono(path: PathLike, sample_rate: int, start_s: float = 0.0, end_s: float | None = None) -> np.ndarray:
-    """Part of a file as float32 mono at `sample_rate`, for learning from."""
-    sound = AudioStream.open(path)
-    samples = _join(sound, sound.blocks(start_s, end_s)).mean(0, dtype=np.float32)
-    if not np.isfinite(samples).all():
+    """Decode a file between `start_s` and `end_s`, as float32 mono at `sample_rate`.
+
+    >>> bgmsep.media.read_mono("in.wav", 8000, 1.0, 3.0).shape
+    (16000,)
+    """
+    audio, rate = read(path, start_s=start_s, end_s=end_s)
+    if not np.isfinite(samples := audio.mean(0, dtype=np.float32)).all():
         raise MediaError(f"{path} holds NaN or infinite samples; repair or remove it")
-    return soxr.resample(samples, sound.sample_rate, sample_rate)
-
-
-def _join(sound: AudioStream, blocks: Iterator[np.ndarray]) -> np.ndarray:
-    return np.concatenate([np.zeros((sound.channels, 0), sound.dtype), *blocks], axis=1)
+    return soxr.resample(samples, rate, sample_rate)
 
 
 def even_blocks(blocks: Iterator[np.ndarray], samples: int) -> Iterator[np.ndarray]:

@@ -1,6 +1,7 @@
 """Open a file, and read its packets on one clock."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fractions import Fraction
@@ -16,6 +17,7 @@ from bgmsep.errors import MediaError
 from bgmsep.support.files import stamp
 
 LONGEST_GAP_S = 3600
+TINY_TS_BYTES = 2048  # FFmpeg takes a shorter transport stream for another format
 # These open other files or devices, which a file of any name could then pull into an output.
 _PLAYLISTS = "avisynth concat dash hls image2 imf lavfi mlv rtp rtsp sap sdp vapoursynth vobsub webm_dash_manifest"
 _INPUT_OPTIONS = {
@@ -36,6 +38,8 @@ def open_input(path: Path, format: str | None = None) -> Iterator[InputContainer
         raise MediaError(f"{path} {'is not a file' if path.exists() else 'does not exist'}; check the path")
     # FFmpeg searches a WAV for hidden DTS, which takes as long as cleaning it. One packet is enough to tell.
     options = _INPUT_OPTIONS | ({"max_probe_packets": "1"} if path.suffix.lower() == ".wav" else {})
+    if path.stat().st_size < TINY_TS_BYTES and re.fullmatch(b"(G.{187})+", path.read_bytes(), re.DOTALL):
+        format = "mpegts"
     try:
         # "file:" keeps a colon in the name from being read as a protocol.
         container = av.open(f"file:{path}", "r", format, options=options)
@@ -169,13 +173,11 @@ def _keeps_time(packet: av.Packet) -> bool:
     return packet.dts is not None and packet.stream is not None and packet.stream.type in ("audio", "video")
 
 
-def demux(container: InputContainer, streams: Sequence[Stream]) -> Iterator[av.Packet]:
+def packets(container: InputContainer, streams: Sequence[Stream]) -> Iterator[av.Packet]:
     """The packets of these streams, on a clock that never restarts. Seek first only if `clock_of` has no offsets."""
     wanted = {stream.index for stream in streams}
     if offsets_s := clock_of(container).offsets_s:
-        return (
-            shift(p, offsets_s[number]) for p, number in _numbered(container) if p.stream and p.stream.index in wanted
-        )
+        return (shift(p, offsets_s[n]) for p, n in _numbered(container) if p.stream and p.stream.index in wanted)
     for stream in container.streams:
         stream.discard = Discard.default if stream.index in wanted else Discard.all
     return container.demux(*streams)

@@ -43,11 +43,11 @@ def encode(
     if encoding.codec == "vorbis":
         return _encode_vorbis(output, blocks, sound.channels, encoding.sample_rate, start_s, stack)
     stream = encoding.add_stream(output)
-    packets = _packets(stream, blocks, encoding, round(start_s * encoding.sample_rate))
+    packets = packets_of(stream, blocks, encoding, round(start_s * encoding.sample_rate))
     return stream, _with_whole_delay(packets, stream) if output.format.name == "mp3" else packets
 
 
-def _packets(
+def packets_of(
     stream: av.AudioStream, blocks: Iterable[np.ndarray], encoding: Encoding, position: int
 ) -> Iterator[av.Packet]:
     form, rate = stream.codec_context.format, encoding.sample_rate
@@ -79,11 +79,9 @@ def _to_format(block: np.ndarray, form: av.AudioFormat, bits: int | None) -> np.
         block = np.rint(np.multiply(block, steps, dtype=np.float64 if depth > 24 else None)).clip(-steps, steps - 1)
         block *= 2 ** (form.bits - depth)
         block += 128 * (dtype.kind == "u")
-    return (
-        block.astype(dtype, order="C")
-        if form.is_planar
-        else np.stack(list(block), 1, dtype=dtype, casting="unsafe").reshape(1, -1)
-    )
+    if form.is_planar:
+        return block.astype(dtype, order="C")
+    return np.stack(list(block), 1, dtype=dtype, casting="unsafe").reshape(1, -1)
 
 
 def resample(blocks: Iterable[np.ndarray], sound: AudioStream, rate: int) -> Iterator[np.ndarray]:

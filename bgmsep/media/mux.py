@@ -4,7 +4,7 @@ import heapq
 import math
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
@@ -15,15 +15,15 @@ from av.container import InputContainer, OutputContainer
 from av.stream import Discard, Disposition, Stream
 
 from bgmsep.errors import MediaError
-from bgmsep.media import riff, tags
+from bgmsep.media import demux, riff, tags
 from bgmsep.media.codecs import choose_encoding
 from bgmsep.media.containers import Target
 from bgmsep.media.decode import AudioStream
-from bgmsep.media.demux import codec_of, decode_time_s, demux, is_cover, is_video, open_input, shift
+from bgmsep.media.demux import codec_of, decode_time_s, is_cover, is_decodable, is_video, open_input, shift
 from bgmsep.media.encode import encode
 from bgmsep.media.spool import Spool
-from bgmsep.media.video import REORDERED_FRAMES, copy_span, copyable_starts, encode_video, first_video, upright_frames
-from bgmsep.support.files import atomic
+from bgmsep.media.video import REORDERED_FRAMES, copy_span, copyable_starts, encode_span, first_video
+from bgmsep.support.files import PathLike, atomic
 from bgmsep.support.findings import Span
 
 _MUTAGEN_CONTAINERS = ("mp3", "aac", "ac3", "eac3", "tta", "wv", "flac", "ogg", "asf")
@@ -34,11 +34,14 @@ _VIDEO_ENCODERS = {"webm": _VP8, "ogg": _VP8}
 _PRIMING_PACKETS = 3  # an edit list hides this many in any MP4's audio
 
 
-def write(path: Path, audio: np.ndarray, sample_rate: int) -> None:
-    """Write (channels, samples) as a new 32-bit float WAV."""
+def write(path: PathLike, audio: np.ndarray, sample_rate: int) -> None:
+    """Write `audio`, (channels, samples) at `sample_rate`, to `path` as a 32-bit float WAV.
+
+    >>> bgmsep.media.write("silence.wav", np.zeros((2, 8000)), 8000)
+    """
     import soundfile
 
-    with atomic(path) as draft:
+    with atomic(Path(path)) as draft:
         soundfile.write(draft, audio.T, sample_rate, "FLOAT", format="WAV")
 
 
@@ -73,6 +76,8 @@ def write_like(
         others: Carry over the source's other audio tracks.
     """
     sound = tracks[0][0]
+    if part and part[0] == part[1]:
+        raise MediaError(f"{sound.path} has no samples in that part; choose a longer one, or another file")
     whole = keeps_every_stream(sound, target) and not alone
     shared = shared or part is not None or (sound.has_video and not whole)
     is_same_name = name.suffix.lower() == sound.path.suffix.lower() and target.demuxer == sound.container
@@ -125,11 +130,22 @@ class _Remux:
                 output.start_encoding()
                 for packet in heapq.merge(self._copied(source), *self.encoded, key=decode_time_s):
                     output.mux(packet)
+            self._check_readable(draft)
             self._add_native_tags(draft)
             self._hide_trimmed_ends(carried, draft)
             has_records = any(is_video(source.streams[index]) for index in self.copies)
             self.left_out += tags.missing(source, carried, draft, self.target.demuxer, has_records=has_records)
         return self.notes + [f"left out {', '.join(self.left_out)}"] * bool(self.left_out)
+
+    def _check_readable(self, draft: Path) -> None:
+        """Some muxers accept too few frames to tell their codec by."""
+        start_s, end_s = self.part or (0, self.sound.duration_s)
+        if end_s - max(start_s, self.sound.lead_samples / self.sound.sample_rate) < 1:
+            with suppress(MediaError), open_input(draft, self.target.demuxer) as written:
+                is_tiny = self.target.muxer == "mpegts" and draft.stat().st_size < demux.TINY_TS_BYTES
+                if not is_tiny and any(map(is_decodable, written.streams.audio)):
+                    return
+            raise MediaError(f"cannot write {self.name}: the audio is too short for {self.target.muxer}; use .wav")
 
     def _carry(self, stream: Stream, source: InputContainer, output: OutputContainer) -> bool:
         if is_cover(stream):
@@ -190,11 +206,10 @@ class _Remux:
             copy = self.target.add_copy(output, stream)
             self.encoded.append(_rising(self.stack.enter_context(closing(copy_span(self.sound.path, self.part, copy)))))
             return copy
-        frames = upright_frames(self.sound.path, self.part or (0, math.inf), index=stream.index)
-        encoder, options = _VIDEO_ENCODERS.get(self.target.muxer, _H264)
-        frame_rate = Fraction(1) * (stream.average_rate or 30)
-        added, packets = encode_video(
-            output, self.stack.enter_context(closing(frames)), encoder, options, frame_rate=frame_rate
+        encoder, frame_rate = _VIDEO_ENCODERS.get(self.target.muxer, _H264), Fraction(1) * (stream.average_rate or 30)
+        span = self.part or (0, math.inf)
+        added, packets = encode_span(
+            output, self.sound.path, span, encoder, self.stack, index=stream.index, frame_rate=frame_rate
         )
         self.encoded.append(_rising(packets))
         return added
@@ -246,6 +261,8 @@ class _Remux:
             self.notes.append(f"resampled to {encoding.sample_rate} Hz, as {encoding.codec} needs")
         # Beside other streams, a late start stays a late start; alone, the audio keeps its leading silence.
         lead = max(sound.lead_samples - round(start_s * sound.sample_rate), 0) * is_timed
+        if end_s and lead >= round((end_s - start_s) * sound.sample_rate):
+            lead = 0  # or the track would be empty
         priming = round(encoding.priming * sound.sample_rate / encoding.sample_rate)
         skip = max(lead, priming) if lead else priming
         blocks = _skipping(spool.blocks(gain=gain) if spool else sound.blocks(start_s, end_s), skip)
@@ -291,7 +308,7 @@ class _Remux:
         def moved() -> Iterator[av.Packet]:
             end_s = 0.0
             try:
-                for packet in demux(source, streams):
+                for packet in demux.packets(source, streams):
                     if packet.size:
                         shift(packet, -self.sound.origin_s).stream = self.copies[packet.stream_index]
                         end_s = decode_time_s(packet)

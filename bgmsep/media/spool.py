@@ -25,36 +25,36 @@ class Spool:
         self._pieces: list[tuple[int, int]] = []  # each one's place in the file, and its samples
         self._lowest = self._highest = 0.0
         self._is_changed = self._is_complete = False
-        self._news = threading.Condition()
+        self._condition = threading.Condition()
 
     def append(self, block: np.ndarray, *, changed: bool) -> None:
         """Add (channels, samples), and say whether they differ from the source's."""
         for start in range(0, block.shape[1], _BLOCK_SAMPLES):
             piece = np.ascontiguousarray(block[:, start : start + _BLOCK_SAMPLES], self._dtype)
             self._lowest, self._highest = min(self._lowest, float(piece.min())), max(self._highest, float(piece.max()))
-            with self._news:
+            with self._condition:
                 place = self._file.seek(0, os.SEEK_END)
                 self._file.write(piece.data)
                 self._pieces.append((place, piece.shape[1]))
                 self._is_changed |= changed
-                self._news.notify_all()
+                self._condition.notify_all()
 
     def complete(self) -> None:
-        with self._news:
+        with self._condition:
             self._is_complete = True
-            self._news.notify_all()
+            self._condition.notify_all()
 
     def is_changed(self) -> bool:
-        with self._news:
-            self._news.wait_for(lambda: self._is_changed or self._is_complete)
+        with self._condition:
+            self._condition.wait_for(lambda: self._is_changed or self._is_complete)
             return self._is_changed
 
     def gain_to_fit(self, bits: int | None) -> float:
         """The highest gain, up to 1, at which no sample clips as an integer of this size."""
         if bits is None:
             return 1.0
-        with self._news:
-            self._news.wait_for(lambda: self._is_complete)
+        with self._condition:
+            self._condition.wait_for(lambda: self._is_complete)
         return 1 / max(1.0, -self._lowest, self._highest / (1 - 2.0 ** (1 - bits)))
 
     def blocks(self, *, gain: float = 1.0) -> Iterator[np.ndarray]:
@@ -64,8 +64,8 @@ class Spool:
             yield block * gain
 
     def _piece(self, number: int) -> np.ndarray | None:
-        with self._news:
-            self._news.wait_for(lambda: number < len(self._pieces) or self._is_complete)
+        with self._condition:
+            self._condition.wait_for(lambda: number < len(self._pieces) or self._is_complete)
             if number == len(self._pieces):
                 return None
             place, samples = self._pieces[number]
@@ -76,5 +76,5 @@ class Spool:
 
     def close(self) -> None:
         """A thread that is still filling it then fails, and so stops."""
-        with self._news:
+        with self._condition:
             self._file.close()

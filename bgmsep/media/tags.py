@@ -14,9 +14,7 @@ _STALE = re.compile(
     r"bps|duration|number_of_|_statistics|(encoder|software|tlen)$|major_brand|minor_version|compatible_brands|.*itunsmpb",
     re.I,
 )
-_INCIDENTAL = re.compile(
-    "handler_name|vendor_id|creation_time|language|filename|mimetype", re.I
-)  # muxers set their own
+_SET_BY_MUXERS = re.compile("handler_name|vendor_id|creation_time|language|filename|mimetype", re.I)
 _POSITION = re.compile("location|gps|xyz|latitude|longitude|altitude|xmp", re.I)
 # A position can hide in any free text, so a file that is made to be passed on gets only these.
 _SHAREABLE = re.compile("(title|artist|album|album_artist|composer|genre|date|track|disc|language|copyright)$", re.I)
@@ -63,7 +61,7 @@ def missing(
 
 def _tags(container: InputContainer, streams: Iterable[Stream]) -> dict[str, str]:
     groups = [container.metadata, *(stream.metadata for stream in streams if not is_cover(stream))]
-    return {k: v for group in groups for k, v in current(group).items() if v.strip() and not _INCIDENTAL.match(k)}
+    return {k: v for group in groups for k, v in current(group).items() if v.strip() and not _SET_BY_MUXERS.match(k)}
 
 
 def _features(container: InputContainer, has_records: bool) -> set[str]:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from bgmsep.errors import InputError
-from bgmsep.media import AudioStream, write_like
+from bgmsep.media import AudioStream
 from bgmsep.media.codecs import choose_encoding
 from bgmsep.media.containers import Target, target_for
-from bgmsep.media.mux import keeps_every_stream
+from bgmsep.media.mux import keeps_every_stream, write_like
 from bgmsep.media.spool import Spool
 from bgmsep.methods import Method
 from bgmsep.pipeline.job import Job

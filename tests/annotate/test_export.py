@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from mutagen.mp4 import MP4
 
 from avel.annotate import export as exporting
-from avel.annotate.footage import VideoSource
 from avel.config import Config
 from avel.data.checking import find_problems
 from avel.data.loading import load_dataset
 from bgmsep import BgmsepError, InputError
+from bgmsep.media import VideoSource
 from bgmsep.support.annotations import Annotations, Known
 from bgmsep.synthetic import scene
 from tests.annotate.helpers import label, open_project, read_rows
@@ -209,7 +209,7 @@ def test_every_video_left_out_is_named_with_its_reason(videos, tmp_path):
 
 
 def test_nothing_is_overwritten_and_a_stopped_export_carries_on(videos, tmp_path, monkeypatch):
-    project, output, copy, made = open_project(videos), tmp_path / "out", exporting.copy, []
+    project, output, copy, made = open_project(videos), tmp_path / "out", VideoSource.copy_clip, []
     with pytest.raises(InputError, match=r"no video gives a clip \(6 unlabelled\)"):
         export(project, output)
     for name in project.folder.names:
@@ -217,11 +217,11 @@ def test_nothing_is_overwritten_and_a_stopped_export_carries_on(videos, tmp_path
     with pytest.raises(InputError, match="among the videos"):
         export(project, videos / "out")
 
-    def fill_the_disk(footage, file, *rest):
-        made.append(footage.path.stem)
-        copy(footage, videos / "dog/0.mp4/nowhere.mp4" if len(made) == 4 else file, *rest)
+    def fill_the_disk(video, file, *rest):
+        made.append(video.path.stem)
+        copy(video, videos / "dog/0.mp4/nowhere.mp4" if len(made) == 4 else file, *rest)
 
-    monkeypatch.setattr(exporting, "copy", fill_the_disk)
+    monkeypatch.setattr(VideoSource, "copy_clip", fill_the_disk)
     with pytest.raises(BgmsepError, match="cannot write"):
         export(project, output)
     assert not output.exists()

@@ -237,3 +237,40 @@ def test_an_input_that_is_replaced_during_the_job_fails_it(tmp_path):
     with pytest.raises(MediaError, match=r"a\.mp4 changed while"):
         clean(source, method=replacing)
     assert visible_files(tmp_path) == ["a.mp4"]
+
+
+@pytest.mark.parametrize("options", [{"end_s": 1}, {"start_s": 0.5}, {"end_s": 1, "format": "mp3"}])
+def test_a_preview_of_no_samples_is_refused(tmp_path, options):
+    soundfile.write(tmp_path / "a.wav", np.zeros((0, 2)), RATE)
+    with pytest.raises(bgmsep.BgmsepError, match="has no samples"):
+        clean(tmp_path / "a.wav", **options)
+    assert visible_files(tmp_path) == ["a.wav"]
+
+
+@pytest.mark.parametrize("extension", ["mp4", "mkv", "ts"])
+def test_a_preview_from_before_the_audio_starts_is_silent(tmp_path, extension):
+    source = make(tmp_path / f"a.{extension}", MUSIC, picture_s=4, start_s=2)
+    audio, rate = read(clean(source, end_s=1).output)
+    assert (audio.shape[1] / rate, np.abs(audio).max()) == (pytest.approx(1, abs=0.05), pytest.approx(0, abs=1e-6))
+
+
+@pytest.mark.parametrize("video_s", [None, 2])
+@pytest.mark.parametrize("length_s", [1e-6, 0.001, 0.02, 0.05, 0.2])
+def test_a_short_preview_of_a_transport_stream_plays_or_is_refused(tmp_path, video_s, length_s):
+    source = make(tmp_path / "a.ts", MUSIC, picture_s=video_s)
+    try:
+        output, refusal = clean(source, start_s=1, end_s=1 + length_s).output, ""
+    except MediaError as error:
+        output, refusal = None, str(error)
+    if output:
+        assert streams(output) == streams(source)
+        assert decode(output)[0].any()
+    else:
+        assert "too short for mpegts" in refusal or "has no samples" in refusal
+        assert (length_s < 0.2, visible_files(tmp_path)) == (True, ["a.ts"])
+
+
+def test_a_tiny_transport_stream_is_not_taken_for_another_format(tmp_path):
+    source = make(tmp_path / "a.ts", MUSIC[:, : RATE // 50])
+    assert source.stat().st_size < 2048
+    assert read(clean(source, format="wav").output)[0].any()

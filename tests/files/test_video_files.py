@@ -7,7 +7,7 @@ import soundfile
 
 import bgmsep
 from bgmsep import MediaError, clean_file
-from bgmsep.media import AudioStream
+from bgmsep.media import AudioStream, read_frames
 from bgmsep.synthetic import scene
 from tests.helpers import RATE, click_time, decode, flash_time, make_media, packets
 
@@ -138,3 +138,11 @@ def test_a_late_part_is_the_same_samples_without_decoding_the_rest(
     part = np.concatenate(list(sound.blocks(8.123)), axis=1)
     assert bgmsep.sdr(part, whole[:, round(8.123 * RATE) :]) > (20 if codec == "aac" else 200)  # AAC makes up its noise
     assert sum(decoded) < 6 * RATE
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "aac"), ("a.ts", "aac"), ("a.mpg", "mp2"), ("a.avi", "mp3")])
+def test_frames_read_after_a_seek_are_those_read_from_the_start(tmp_path, mixture, name, codec):
+    source, times_s = make_media(tmp_path / name, mixture, codec=codec, picture_s=10), [0.1, 5.7, 6.3, 12]
+    frames = read_frames(source, times_s)
+    assert len({frame.mean() for frame in frames}) == 4
+    assert np.array_equal(read_frames(source, times_s[1:]), frames[1:])

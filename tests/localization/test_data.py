@@ -15,11 +15,11 @@ from avel.config import Config, Data, template
 from avel.data import sound
 from avel.data.checking import find_problems
 from avel.data.dataset import Clip, Dataset
-from avel.data.frames import apply_recipe, read_frames
+from avel.data.frames import apply_recipe
 from avel.data.loading import load_dataset
 from avel.data.synthesis import _plan, synthesise
 from bgmsep import InputError
-from bgmsep.media import read
+from bgmsep.media import read, read_frames
 from tests.helpers import RATE, make_media
 from tests.localization.stand_ins import PUBLISHED, needs_labels
 
@@ -114,8 +114,8 @@ def test_a_synthetic_clip_is_what_its_row_says(config, folder):
         level_db = bgmsep.sdr(read(video)[0][0, span], clean[span])
         assert level_db == pytest.approx(float(row["level_db"]), abs=3) if row["haveBGM"] == "1" else level_db > 8
         frames = read_frames(video, np.arange(10) + 0.5, 64)
-        assert frames.shape[2] > frames.shape[3]
-        seen = frames.float().std(3).amax((1, 2)).numpy() > 10
+        assert frames.shape[1] > frames.shape[2]
+        seen = frames.std(2, ddof=1).max((1, 2)) > 10
         heard = clean.reshape(10, -1)[:, int(0.3 * RATE) : int(0.7 * RATE)].std(1) > 0.01 * clean[span].std()
         inside = (np.arange(10) + 0.5 > onset + 0.2) & (np.arange(10) + 0.5 < offset - 0.2)
         outside = (np.arange(10) + 0.5 < onset - 0.25) | (np.arange(10) + 0.5 > offset + 0.25)
@@ -146,7 +146,7 @@ def test_class_folders_of_videos_keep_their_pictures(recordings, tmp_path, event
     )
     clip = load_dataset(Config.load(tmp_path / "avel.toml").data).clips[0]
     frame = read_frames(clip.video, np.array([np.mean(clip.event)]), 144)
-    assert frame.shape == (1, 3, 144, 256)
+    assert frame.shape == (1, 144, 256, 3)
     assert frame.max() < 35  # the source is dark grey, and no drawn scene is
 
 
@@ -161,18 +161,16 @@ def test_frames_are_upright_and_short_clips_are_padded(tmp_path, event):
             pixels[:, :16] = 100 + 5 * number  # the stored left edge is the top
             file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
         file.mux(stream.encode(None))
-    frames = read_frames(tmp_path / "in.mp4", np.array([0.05, 1.0, 2.55, 9.5]), 999).float()
-    assert frames.shape == (4, 3, 64, 32)
-    assert frames[:, :, :12].mean((1, 2, 3)).tolist() == pytest.approx([100, 150, 225, 245], abs=3)
-    assert frames[:, :, 20:].max() < 10
+    frames = read_frames(tmp_path / "in.mp4", np.array([0.05, 1.0, 2.55, 9.5]), 999)
+    assert frames.shape == (4, 64, 32, 3)
+    assert frames[:, :12].mean((1, 2, 3)).tolist() == pytest.approx([100, 150, 225, 245], abs=3)
+    assert frames[:, 20:].max() < 10
     (window,) = sound.read_windows(make_media(tmp_path / "short.mp4", event[: 3 * RATE], picture_s=5))
     assert (len(window), window[: 3 * 16000].any(), window[int(3.1 * 16000) :].any()) == (160_000, True, False)
 
 
 def test_the_five_recipes(rng):
-    ramp = (
-        torch.linspace(1, 255, 160).round().to(torch.uint8)[:, None].expand(2, 3, 160, 90)
-    )  # portrait, dark at the top
+    ramp = np.tile(np.linspace(1, 255, 160).round().astype(np.uint8)[:, None, None], (2, 1, 90, 3))  # dark at the top
     column = {
         name: apply_recipe(ramp, name, 45, rng)[0, 0].float() for name in ("original", "shorter-centre", "longer")
     }
