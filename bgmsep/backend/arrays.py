@@ -45,7 +45,7 @@ def fused(function: Elementwise) -> Elementwise:
 
 
 def any_or_on_gpu(flags: Array) -> bool:
-    """Whether any flag may be set, to skip needless work. Only the host looks: a GPU would have to be waited for."""
+    """`flags.any()`, to skip needless work. On a GPU it is always true, as reading the flags would synchronise."""
     return not is_on_host(flags) or bool(flags.any())
 
 

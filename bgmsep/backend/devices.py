@@ -1,4 +1,4 @@
-"""Where the work runs, and the kinds of array that users bring."""
+"""Where the work runs, and conversion between NumPy, CuPy and torch arrays."""
 
 import importlib.util
 from contextlib import AbstractContextManager, nullcontext

@@ -36,7 +36,7 @@ def download(arrays: Sequence[Array]) -> list[np.ndarray]:
         return list(arrays)
     xp = namespace(arrays[0])
     types = {xp.bool: np.bool_, xp.float32: np.float32, xp.float64: np.float64, xp.int64: np.int64}
-    kinds = [next(kind for own, kind in types.items() if array.dtype == own) for array in arrays]
+    kinds = [next(kind for dtype, kind in types.items() if array.dtype == dtype) for array in arrays]
     common = xp.float32 if set(kinds) <= {np.bool_, np.float32} else xp.float64
     packed = to_numpy(xp.concat([xp.reshape(xp.astype(array, common, copy=False), (-1,)) for array in arrays]))
     parts = split(packed, [array.shape for array in arrays])

@@ -13,9 +13,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from bgmsep.backend.transfers import Resident
-from bgmsep.bank import checksums, database
+from bgmsep.bank import database
 from bgmsep.bank.templates import MOST_TEMPLATES, RATE, Cluster, describe, summarise
-from bgmsep.bank.tracks import StoredTracks, Track, code_file, store
+from bgmsep.bank.tracks import StoredTracks, Track, encode_file, store
 from bgmsep.dsp.bands import BANDS
 from bgmsep.errors import BankError
 from bgmsep.support.files import PathLike, Snapshot, digest, identity, restrict
@@ -27,19 +27,28 @@ _MOST_THREADS = 4  # each holds a whole track
 
 
 class Excerpt(NamedTuple):
-    """Part of a recording."""
+    """The part of the recording at `path` from `start_s` to `end_s`, to learn event templates from.
+
+    >>> bank = bgmsep.Bank.build(events={"dog": [bgmsep.Excerpt("in.wav", 2.8, 4.8)]})
+    """
 
     path: PathLike
     start_s: float = 0.0
     end_s: float = np.inf
 
 
+Paths: TypeAlias = Iterable[PathLike] | PathLike
 Sounds: TypeAlias = Mapping[str, Iterable[PathLike | Excerpt] | PathLike]
 Progress: TypeAlias = Callable[[Path], object]
 
 
 class Bank:
-    """Event templates by class, and music tracks with a fingerprint index."""
+    """Event templates by class, and music tracks with a fingerprint index. Get one from `build`, `load` or `starter`.
+
+    >>> bank = bgmsep.Bank.build(events={"dog": "sounds/dog"}, music="song.mp3")
+    >>> bank.labels, [track.name for track in bank.tracks]
+    (['dog'], ['song.mp3'])
+    """
 
     def __init__(self, connection: sqlite3.Connection, path: Path | None = None, draft: Path | None = None) -> None:
         self._connection, self.path = connection, path
@@ -48,14 +57,12 @@ class Bank:
         self._sources = [self._file.stat()] if self._file else []  # a copy is as private as any of these
 
     @classmethod
-    def build(
-        cls,
-        *,
-        events: Sounds | None = None,
-        music: Iterable[PathLike] | PathLike = (),
-        progress: Progress | None = None,
-    ) -> "Bank":
-        """A new bank from music-free recordings by class, from music tracks, or both. A path may be a folder."""
+    def build(cls, *, events: Sounds | None = None, music: Paths = (), progress: Progress | None = None) -> "Bank":
+        """A new bank, in a scratch file until it is saved. The arguments are those of `add`.
+
+        >>> bank = bgmsep.Bank.build(music=["song.mp3"], progress=print)
+        song.mp3
+        """
         bank = cls(database.create())
         bank.add(events=events, music=music, progress=progress)
         return bank
@@ -63,20 +70,32 @@ class Bank:
     @classmethod
     @contextmanager
     def creating(cls, path: Path) -> Iterator["Bank"]:
-        """An empty bank that becomes `path` when the block ends, with no second copy on the way."""
+        """An empty bank that becomes `path` when the block ends, with no second copy on the way.
+
+        >>> with bgmsep.Bank.creating(Path("new.bank")) as bank:
+        ...     bank.add(music="song.mp3")
+        """
         with database.replacing(path, like=()) as draft, closing(database.create(draft)) as connection:
             yield cls(connection, path, draft)
 
     @classmethod
     def load(cls, path: PathLike) -> "Bank":
-        """Open a bank. Its audio stays on disk, and `add` writes to this file."""
+        """Open the bank at `path`. Its audio stays on disk, and `add` writes to this file.
+
+        >>> bgmsep.Bank.starter().save("copy.bank")
+        >>> bank = bgmsep.Bank.load("copy.bank")
+        """
         bank = cls(database.connect(Path(path)), Path(path))
         _ = bank.templates, bank.music  # find damage now
         return bank
 
     @staticmethod
     def starter() -> "Bank":
-        """The event templates that ship with bgmsep, in a copy that may be added to."""
+        """The event templates that ship with bgmsep, in a copy that may be added to.
+
+        >>> len(bgmsep.Bank.starter().labels)
+        12
+        """
         connection = database.create()
         with closing(database.connect(STARTER)) as shipped:
             shipped.backup(connection)
@@ -89,20 +108,25 @@ class Bank:
         return Bank.starter()
 
     def save(self, path: PathLike) -> None:
-        """Write a copy, atomically. It replaces another bank, but no other kind of file."""
+        """Write a copy to `path`, atomically. It replaces another bank, but no other kind of file.
+
+        >>> bgmsep.Bank.build(music="song.mp3").save("songs.bank")
+        """
         if identity(path) == self._identity:
             return  # `add` has already written to it
         with database.replacing(Path(path), self._sources) as draft, closing(sqlite3.connect(draft)) as copy:
             self._connection.backup(copy)
 
-    def add(
-        self,
-        *,
-        events: Sounds | None = None,
-        music: Iterable[PathLike] | PathLike = (),
-        progress: Progress | None = None,
-    ) -> None:
-        """Add all of these or, after any error, none. What is there already is passed over."""
+    def add(self, *, events: Sounds | None = None, music: Paths = (), progress: Progress | None = None) -> None:
+        """Add all of these or, after any error, none. What is there already is skipped.
+
+        Args:
+            events: For each class, its music-free recordings: files, folders or `Excerpt`s.
+            music: Tracks to cancel: files or folders.
+            progress: Called with each file once it has been read.
+
+        >>> bgmsep.Bank.starter().add(events={"my dog": "sounds/dog"}, music="song.mp3")
+        """
         if events is not None and not isinstance(events, Mapping):
             raise BankError('events must map each class to its files or folder, as {"dog": "sounds/dog"}')
         progress = progress or (lambda path: None)
@@ -118,7 +142,7 @@ class Bank:
             for label, sounds in classes.items():
                 self._add_class(label, sounds, progress)
             threads = min(usable_cores(), _MOST_THREADS)
-            for path, track in zip(paths, prefetch(code_file, paths, ahead=threads, threads=threads), strict=True):
+            for path, track in zip(paths, prefetch(encode_file, paths, ahead=threads, threads=threads), strict=True):
                 store(self._connection, track)
                 progress(path)
         for derived in ("templates", "template_table", "music", "digest"):
@@ -132,8 +156,10 @@ class Bank:
 
     @cached_property
     def template_table(self) -> Resident:
-        """All of them, as (classes, MOST_TEMPLATES, BANDS). A class that has fewer repeats its own."""
-        return Resident(np.stack([np.resize(own.T, (MOST_TEMPLATES, BANDS)) for own in self.templates.values()]))
+        """All of them, as (classes, MOST_TEMPLATES, BANDS). A class that has fewer repeats them."""
+        return Resident(
+            np.stack([np.resize(spectra.T, (MOST_TEMPLATES, BANDS)) for spectra in self.templates.values()])
+        )
 
     @cached_property
     def music(self) -> StoredTracks:
@@ -142,14 +168,19 @@ class Bank:
 
     @property
     def labels(self) -> list[str]:
+        """The event classes, sorted."""
         return list(self.templates)
 
     @property
     def tracks(self) -> list[Track]:
+        """The music tracks, each with `name`, `sample_rate`, `channels` and `duration_s`."""
         return self.music.tracks
 
     def verify(self) -> None:
-        """Check the whole file, audio and all, which opening a large bank has no time for."""
+        """Check the whole file, audio and all, which opening a large bank has no time for.
+
+        >>> bgmsep.Bank.starter().verify()  # a damaged bank raises BankError
+        """
         with database.reporting(self.path):
             if (verdict := self._connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
                 raise sqlite3.DatabaseError(verdict.splitlines()[-1])
@@ -181,7 +212,7 @@ class Bank:
         return hashed.hexdigest()[:32]
 
     def _clusters(self) -> dict[str, Cluster]:
-        clusters, known, counts = {}, checksums.Checksums(self._connection), self.sound_counts()
+        clusters, known, counts = {}, database.Checksums(self._connection), self.sound_counts()
         for label, weights, spectra in self._connection.execute("SELECT * FROM classes ORDER BY label"):
             are_blobs = isinstance(weights, bytes) and isinstance(spectra, bytes)
             if not are_blobs or len(weights) % 4 or len(spectra) != BANDS * len(weights):
@@ -214,7 +245,7 @@ class Bank:
             raise BankError(f"the class {label!r} has no recording with sound in it; give it some, or leave it out")
         weights, spectra = cluster.weights.astype("<f4").tobytes(), cluster.spectra.astype("<f4").tobytes()
         execute("INSERT OR REPLACE INTO classes VALUES (?, ?, ?)", (label, weights, spectra))
-        checksums.record(self._connection, _class_item(label, self.sound_counts()[label]), weights + spectra)
+        database.record_checksum(self._connection, _class_item(label, self.sound_counts()[label]), weights + spectra)
 
 
 def sound_digest(excerpt: Excerpt) -> str:

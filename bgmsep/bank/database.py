@@ -1,6 +1,7 @@
-"""The bank's SQLite file: its layout, its version, and what to say when it is neither."""
+"""The bank's SQLite file: its schema, version, checksums and errors."""
 
 import sqlite3
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ from bgmsep.support.files import Sources, atomic, check_kind
 APPLICATION_ID = 0x42474D53  # "BGMS"
 FORMAT_VERSION = 1
 _APPLICATION_ID_OFFSET = 68
+_ZEROED = bytes(64)  # no template, fingerprint or 8 kHz copy has such a run, and a lost sector does
 
 _SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
@@ -51,9 +53,8 @@ def connect(path: Path) -> sqlite3.Connection:
         # Not read-only, since a reader may have to roll back an addition that was killed.
         connection = _open(path)
         connection.execute("PRAGMA trusted_schema = OFF")
-        kind, version = (
-            connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
-        )
+        (kind,) = connection.execute("PRAGMA application_id").fetchone()
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
     if kind != APPLICATION_ID or version > FORMAT_VERSION:
         connection.close()
         if kind == APPLICATION_ID:
@@ -106,10 +107,27 @@ def reporting(path: Path | None, *damage: type[Exception]) -> Iterator[None]:
     try:
         yield
     except expected as error:
-        if getattr(error, "sqlite_errorname", "").startswith(
-            ("SQLITE_BUSY", "SQLITE_READONLY", "SQLITE_FULL", "SQLITE_CANTOPEN")
-        ):
+        unavailable = ("SQLITE_BUSY", "SQLITE_READONLY", "SQLITE_FULL", "SQLITE_CANTOPEN")
+        if getattr(error, "sqlite_errorname", "").startswith(unavailable):
             raise BankError(
                 f"cannot use {name}: {error}; check its permissions, its disk, and who else writes to it"
             ) from error
         raise BankError(f"{name} is damaged or not a bank ({error}); restore it, or build it again") from error
+
+
+def record_checksum(connection: sqlite3.Connection, item: str, value: bytes) -> None:
+    connection.execute("INSERT OR REPLACE INTO checksums VALUES (?, ?)", (item, zlib.crc32(value)))
+
+
+class Checksums:
+    """Notices damage inside a bank's values, which SQLite's own checks do not read."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._recorded = dict(optional_rows(connection, "checksums"))
+
+    def checked(self, item: str, value: object) -> bytes:
+        """The value, if it is intact. One that has no checksum is only searched for zeroed bytes."""
+        recorded = self._recorded.get(item)
+        if isinstance(value, bytes) and (_ZEROED not in value if recorded is None else zlib.crc32(value) == recorded):
+            return value
+        raise sqlite3.DatabaseError(f"garbled {item}")

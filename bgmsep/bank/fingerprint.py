@@ -1,7 +1,7 @@
 """Fingerprints that survive noise, equalisation and a change of speed, for a batch of sounds on any device.
 
-A print is three spectral peaks. Resampling multiplies every frequency by the speed and divides
-every duration by it, so the key holds only what stays: two frequency ratios, one time ratio, and
+A fingerprint is three spectral peaks. Resampling multiplies every frequency by the speed and divides
+every duration by it, so the key holds invariants: two frequency ratios, one time ratio, and
 the cycles of the first peak that fit before the last. The first peak's own frequency then gives
 the speed. (Triplets of peaks as in Six and Leman's Panako, 2014.)
 """
@@ -17,11 +17,11 @@ from bgmsep.dsp.channels import downmix
 from bgmsep.dsp.resampling import resample
 from bgmsep.dsp.stft import Stft
 
-SKETCH_RATE = 8000  # of the mono copy that finding and aligning work on
+MONO_RATE = 8000  # of the mono copy that finding and aligning work on
 _STFT = Stft(192, overlap=4)
-FRAME_S = _STFT.hop_samples / SKETCH_RATE
+FRAME_S = _STFT.hop_samples / MONO_RATE
 
-# A print is 64 bits: key, then the first peak's pitch, then its frame.
+# A fingerprint is 64 bits: key, then the first peak's pitch, then its frame.
 PITCH_BITS, FRAME_BITS = 11, 30
 PITCH_STEPS = 320  # to the octave
 MOST_FRAMES = 1 << FRAME_BITS
@@ -35,34 +35,33 @@ class Density(NamedTuple):
     reach_frames: tuple[int, int]
 
 
-# A clip's own sounds crowd out the track's peaks, so it is printed more densely.
+# A clip's own sounds crowd out the track's peaks, so it is fingerprinted more densely.
 TRACK = Density(9, 4, (5, 56))
 CLIP = Density(26, 12, (4, 66))
 
 
-def sketch_step(sample_rate: int) -> Fraction:
-    """The samples to each of a sketch's: exact at every usual rate, and within 0.2% at any."""
-    return Fraction(sample_rate, SKETCH_RATE).limit_denominator(320)
+def step_to_8k(sample_rate: int) -> Fraction:
+    """Input samples for each one at 8 kHz: exact at every usual rate, and within 0.2% at any."""
+    return Fraction(sample_rate, MONO_RATE).limit_denominator(320)
 
 
 def sketch(audio: Array, sample_rate: int) -> Array:
-    """(..., channels, samples) to mono (..., samples) at SKETCH_RATE."""
-    return resample(downmix(audio), sketch_step(sample_rate))
+    """(..., channels, samples) to mono (..., samples) at MONO_RATE."""
+    return resample(downmix(audio), step_to_8k(sample_rate))
 
 
-def fingerprint(sketches: Array, density: Density) -> Array:
-    """The prints of sketches (sounds, samples), as sorted uint64. Only a lone sound may be longer than a chunk."""
-    xp, (soonest, latest) = namespace(sketches), density.reach_frames
-    frame, pitch, strength = _peaks(sketches, density.peaks_per_s)
+def fingerprint(mono_8k: Array, density: Density) -> Array:
+    """Sorted uint64 fingerprints of 8 kHz audio (sounds, samples). Only a lone sound may be longer than a chunk."""
+    xp, (soonest, latest) = namespace(mono_8k), density.reach_frames
+    frame, pitch, strength = _peaks(mono_8k, density.peaks_per_s)
     peaks = frame.shape[0]
     if not peaks:
         return xp.astype(frame, xp.uint64)
-    ahead = (
-        arange_like(peaks, frame)[:, None] + arange_like(int(density.peaks_per_s * latest * FRAME_S * 1.5), frame)[1:]
-    )
+    most_ahead = int(density.peaks_per_s * latest * FRAME_S * 1.5)
+    ahead = arange_like(peaks, frame)[:, None] + arange_like(most_ahead, frame)[1:]
     inside, ahead = ahead < peaks, ahead % peaks
-    wait = frame[ahead] - frame[:, None]
-    inside &= (wait >= soonest) & (wait <= latest) & (xp.abs(pitch[ahead] - pitch[:, None]) < 2.6)
+    delay = frame[ahead] - frame[:, None]
+    inside &= (delay >= soonest) & (delay <= latest) & (xp.abs(pitch[ahead] - pitch[:, None]) < 2.6)
     best = xp.argsort(HUGE * as_float(~inside) - strength[ahead], axis=1, stable=True)[:, : density.partners]
     partner, usable = (xp.take_along_axis(values, best, axis=1) for values in (ahead, inside))
     left, right = (_pairs(frame, density.partners)[side, :] for side in (0, 1))
@@ -71,12 +70,12 @@ def fingerprint(sketches: Array, density: Density) -> Array:
     # Ordered by pitch, not time: the notes of a chord would swap places by chance.
     low = xp.where(pitch[one] < pitch[other], one, other)
     high = one + other - low
-    low_wait, high_wait = as_float(frame[low] - frame[first]), as_float(frame[high] - frame[first])
+    low_delay, high_delay = as_float(frame[low] - frame[first]), as_float(frame[high] - frame[first])
     fields = (
         (12 * (pitch[low] - pitch[first]) + 32, 6),  # in semitones, so that notes fall mid-step
         (12 * (pitch[high] - pitch[first]) + 32, 6),
-        (14 * low_wait / (low_wait + high_wait), 4),
-        (8 * (pitch[first] + xp.log2(low_wait + high_wait)), 7),
+        (14 * low_delay / (low_delay + high_delay), 4),
+        (8 * (pitch[first] + xp.log2(low_delay + high_delay)), 7),
         (PITCH_STEPS * pitch[first], PITCH_BITS),
     )
     head = xp.zeros_like(first)
@@ -86,15 +85,15 @@ def fingerprint(sketches: Array, density: Density) -> Array:
 
 
 def pack(head: Array, frame: Array) -> Array:
-    """Prints from their key and pitch together, and their frame."""
+    """Fingerprints from their key and pitch together, and their frame."""
     xp = namespace(head)
     return xp.astype(head, xp.uint64) << FRAME_BITS | xp.astype(frame, xp.uint64)
 
 
-def unpack(prints: Array) -> tuple[Array, Array, Array]:
+def unpack(fingerprints: Array) -> tuple[Array, Array, Array]:
     """Key (in its place above the pitch), pitch and frame, as int64."""
-    head = as_index(prints >> FRAME_BITS)
-    return head >> PITCH_BITS << PITCH_BITS, head & 2**PITCH_BITS - 1, as_index(prints & MOST_FRAMES - 1)
+    head = as_index(fingerprints >> FRAME_BITS)
+    return head >> PITCH_BITS << PITCH_BITS, head & 2**PITCH_BITS - 1, as_index(fingerprints & MOST_FRAMES - 1)
 
 
 @constant
@@ -102,10 +101,10 @@ def _pairs(partners: int) -> np.ndarray:
     return np.array(np.triu_indices(partners, 1), np.int64)
 
 
-def _peaks(sketches: Array, per_second: int) -> tuple[Array, Array, Array]:
+def _peaks(mono_8k: Array, per_second: int) -> tuple[Array, Array, Array]:
     """The strongest local maxima of each second, in time order: frame, pitch in octaves, and strength."""
-    xp = namespace(sketches)
-    magnitude = xp.abs(transpose(_STFT.forward(sketches)))  # (sounds, frames, bins)
+    xp = namespace(mono_8k)
+    magnitude = xp.abs(transpose(_STFT.forward(mono_8k)))  # (sounds, frames, bins)
     floor = 1e-4 * xp.max(magnitude, axis=(1, 2), keepdims=True) + 1e-30
     is_peak = (magnitude == transpose(_sliding_max(transpose(_sliding_max(magnitude, 5)), 3))) & (magnitude > floor)
     sound, frame, bin_ = xp.nonzero(is_peak[..., _LOWEST_BIN:_HIGHEST_BIN])
@@ -118,7 +117,7 @@ def _peaks(sketches: Array, per_second: int) -> tuple[Array, Array, Array]:
     strength = here - 0.6 * xp.mean(level[:, ::2], axis=1) + 0.15 * xp.log(as_float(bin_))
     exact_bin = as_float(bin_) + 0.5 * (below - above) / (below - 2 * here + above - 1e-6)
 
-    second = sound * SOUND_FRAMES + frame * _STFT.hop_samples // SKETCH_RATE
+    second = sound * SOUND_FRAMES + frame * _STFT.hop_samples // MONO_RATE
     order = xp.argsort(1000 * xp.astype(second, xp.float64) - xp.astype(strength, xp.float64), stable=True)
     kept = xp.sort(order[arange_like(order.shape[0], order) - xp.searchsorted(second, second) < per_second])
     return (sound * SOUND_FRAMES + frame)[kept], xp.log2(exact_bin[kept] / (_LOWEST_BIN - 1)), strength[kept]

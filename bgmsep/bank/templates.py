@@ -11,7 +11,7 @@ from bgmsep.dsp.stft import Stft
 
 RATE = 44100  # bands mean the same frequencies at every rate, so templates made at one serve all
 MOST_TEMPLATES = 24
-_POOL = 4000  # frames held before they are boiled down, so that memory stays flat
+_POOL = 4000  # frames held before they are clustered, so that memory stays flat
 _QUIET = 0.01  # frames this far below a recording's loudest, in power, are not the event
 
 

@@ -15,17 +15,17 @@ import numpy as np
 
 from bgmsep.backend.arrays import Array
 from bgmsep.backend.transfers import Resident
-from bgmsep.bank import checksums, fingerprint
-from bgmsep.bank.database import reporting
+from bgmsep.bank import fingerprint
+from bgmsep.bank.database import Checksums, record_checksum, reporting
 from bgmsep.bank.fingerprint import FRAME_S
-from bgmsep.bank.lookup import Lead, look_up
+from bgmsep.bank.lookup import IndexCandidate, look_up
 from bgmsep.dsp.channels import downmix
 from bgmsep.errors import BankError, InputError
 
 LONGEST_TRACK_S = 3600
 _BLOCK_SAMPLES = 1 << 16  # each is a FLAC file of its own, so that a part is read quickly
 _GAP_FRAMES = 1000  # between tracks in the index, so that votes never mix two
-_SKETCH_LEVELS = (np.arange(-128, 128) * np.abs(np.arange(-128, 128)) / 127**2).astype(np.float32)
+_COMPANDED_LEVELS = (np.arange(-128, 128) * np.abs(np.arange(-128, 128)) / 127**2).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ class Prepared(NamedTuple):
     name: str
     sample_rate: int
     audio: np.ndarray  # float32 (1 or 2, samples), with a peak of 1
-    sketch: np.ndarray
-    prints: np.ndarray
+    mono_8k: np.ndarray
+    fingerprints: np.ndarray
 
 
 def prepare(name: str, audio: np.ndarray, sample_rate: int) -> Prepared:
@@ -67,8 +67,8 @@ def prepare(name: str, audio: np.ndarray, sample_rate: int) -> Prepared:
     if not math.isfinite(peak):
         raise InputError(f"the track {name} holds NaN or infinite samples; repair it")
     audio = (audio if len(audio) <= 2 else downmix(audio)[None]).astype(np.float32) / np.float32(max(peak, 1e-30))
-    sketch = fingerprint.sketch(audio, sample_rate)
-    return Prepared(name, sample_rate, audio, sketch, fingerprint.fingerprint(sketch[None], fingerprint.TRACK))
+    mono_8k = fingerprint.sketch(audio, sample_rate)
+    return Prepared(name, sample_rate, audio, mono_8k, fingerprint.fingerprint(mono_8k[None], fingerprint.TRACK))
 
 
 def prepare_file(path: Path) -> Prepared:
@@ -82,40 +82,39 @@ class Tracks:
     """What finding and cancelling need of a set of tracks."""
 
     tracks: list[Track]
-    is_named = False  # by the user, so worth a slower search
+    is_named = False  # whether the user gave it as a reference, which is worth a slower search
 
-    def find(self, prints: Array, middles: Array, most: int = 8) -> list[list[Candidate]]:
-        """For each clip of a batch, the tracks that agree with its prints, best first. No audio is read."""
+    def find(self, fingerprints: Array, middles: Array) -> list[list[Candidate]]:
+        """For each clip of a batch, the tracks that match its fingerprints, best first. No audio is read."""
         if not self.tracks:
             return [[] for _ in range(middles.shape[0])]
         index, starts = self._index
 
-        def candidate(lead: Lead) -> Candidate:
-            number = np.searchsorted(starts, lead.anchor, side="right") - 1
-            return Candidate(self.tracks[number], float(lead.frame - starts[number]) * FRAME_S, lead.speed, lead.votes)
+        def candidate(hit: IndexCandidate) -> Candidate:
+            number = np.searchsorted(starts, hit.anchor, side="right") - 1
+            return Candidate(self.tracks[number], float(hit.frame - starts[number]) * FRAME_S, hit.speed, hit.votes)
 
-        return [list(map(candidate, leads)) for leads in look_up(index.beside(prints), prints, middles, most)]
+        return [list(map(candidate, hits)) for hits in look_up(index.beside(fingerprints), fingerprints, middles)]
 
-    def sketch(self, track: Track, start: int, samples: int) -> np.ndarray:
-        """Part of the track's sketch; zeros outside the track."""
+    def mono_8k(self, track: Track, start: int, samples: int) -> np.ndarray:
+        """Part of the track in mono at 8 kHz; zeros outside the track."""
         raise NotImplementedError
 
     def audio(self, track: Track, start: int, samples: int) -> np.ndarray:
         """Part of the track as (channels, samples); zeros outside it."""
         raise NotImplementedError
 
-    def _prints(self) -> Iterator[np.ndarray]:
+    def _fingerprints(self) -> Iterator[np.ndarray]:
         raise NotImplementedError
 
     @cached_property
     def _index(self) -> tuple[Resident, np.ndarray]:
-        """Every print, sorted, with the tracks laid end to end; and each track's first frame."""
+        """Every fingerprint, sorted, with the tracks laid end to end; and each track's first frame."""
         starts = np.cumsum([0, *(int(track.duration_s / FRAME_S) + _GAP_FRAMES for track in self.tracks)])
         if starts[-1] >= fingerprint.MOST_FRAMES:
             raise BankError("the bank holds over 6,000 hours of music; split it into several")
-        index = np.concatenate(
-            [prints + np.uint64(start) for prints, start in zip(self._prints(), starts, strict=False)]
-        )
+        placed = zip(self._fingerprints(), starts, strict=False)
+        index = np.concatenate([fingerprints + np.uint64(start) for fingerprints, start in placed])
         index.sort()
         return Resident(index), starts
 
@@ -129,14 +128,14 @@ class OneTrack(Tracks):
         self._prepared = prepared
         self.tracks = [Track(0, prepared.name, prepared.sample_rate, *prepared.audio.shape)]
 
-    def sketch(self, track: Track, start: int, samples: int) -> np.ndarray:
-        return _window(self._prepared.sketch, start, samples)
+    def mono_8k(self, track: Track, start: int, samples: int) -> np.ndarray:
+        return _excerpt(self._prepared.mono_8k, start, samples)
 
     def audio(self, track: Track, start: int, samples: int) -> np.ndarray:
-        return _window(self._prepared.audio, start, samples)
+        return _excerpt(self._prepared.audio, start, samples)
 
-    def _prints(self) -> Iterator[np.ndarray]:
-        yield self._prepared.prints
+    def _fingerprints(self) -> Iterator[np.ndarray]:
+        yield self._prepared.fingerprints
 
 
 class StoredTracks(Tracks):
@@ -144,25 +143,25 @@ class StoredTracks(Tracks):
         self._connection, self._path = connection, path
         rows = connection.execute("SELECT id, name, sample_rate, channels, samples FROM tracks ORDER BY id")
         self.tracks = [Track(*row) for row in rows]
-        self._checksums = checksums.Checksums(connection)
+        self._checksums = Checksums(connection)
         for track in self.tracks:
             if not all(isinstance(size, int) for size in (track.sample_rate, track.channels, track.samples)):
                 raise sqlite3.DatabaseError(f"garbled row of track {track.id}")
             self._checksums.checked(f"row of track {track.id}", _row_bytes(astuple(track)[1:]))
 
-    def sketch(self, track: Track, start: int, samples: int) -> np.ndarray:
+    def mono_8k(self, track: Track, start: int, samples: int) -> np.ndarray:
         with reporting(self._path), self._connection.blobopen("sketches", "packed", track.id, readonly=True) as blob:
             blob.seek(min(max(start, 0), len(blob)))
             packed = blob.read(max(samples + min(start, 0), 0))
             if 0 in packed:  # the levels run from 1 to 255
-                raise sqlite3.DatabaseError(f"garbled sketch of track {track.id}")
-        return _window(_SKETCH_LEVELS[np.frombuffer(packed, np.uint8)], min(start, 0), samples)
+                raise sqlite3.DatabaseError(f"garbled 8 kHz copy of track {track.id}")
+        return _excerpt(_COMPANDED_LEVELS[np.frombuffer(packed, np.uint8)], min(start, 0), samples)
 
     def audio(self, track: Track, start: int, samples: int) -> np.ndarray:
         first, last = max(start, 0) // _BLOCK_SAMPLES, (min(start + samples, track.samples) - 1) // _BLOCK_SAMPLES
         blocks = [self._block(track, number, "float32").T for number in range(first, last + 1)]
         joined = np.concatenate([np.zeros((track.channels, 0), np.float32), *blocks], axis=1)
-        return _window(joined, start - first * _BLOCK_SAMPLES, samples)
+        return _excerpt(joined, start - first * _BLOCK_SAMPLES, samples)
 
     def verify(self) -> None:
         """Read every track whole, and compare it with its hash."""
@@ -194,19 +193,19 @@ class StoredTracks(Tracks):
         rows = self._connection.execute(f"SELECT packed FROM {table} WHERE track = ?", (track.id,)).fetchall()
         return self._checksums.checked(f"{part} of track {track.id}", rows[0][0] if rows else None)
 
-    def _prints(self) -> Iterator[np.ndarray]:
+    def _fingerprints(self) -> Iterator[np.ndarray]:
         with reporting(self._path):
             for track in self.tracks:
                 packed = self._packed("prints", "prints", track)
                 yield np.frombuffer(packed, "<u8", len(packed) // 8)
 
 
-class Coded(NamedTuple):
+class EncodedTrack(NamedTuple):
     """A track as a bank holds it. Making one takes the time, and needs no connection."""
 
     row: tuple[str, str, int, int, int]
-    sketch: bytes
-    prints: bytes
+    mono_8k: bytes
+    fingerprints: bytes
     blocks: list[bytes]
 
 
@@ -214,37 +213,40 @@ def _row_bytes(row: tuple) -> bytes:
     return json.dumps(row).encode()
 
 
-def code_file(path: Path) -> Coded:
+def encode_file(path: Path) -> EncodedTrack:
     import soundfile
 
     track, blocks = prepare_file(path), []
     pcm = np.rint(track.audio.T * 32767).astype("<i2", order="C")
     for start in range(0, len(pcm), _BLOCK_SAMPLES):
-        flac = io.BytesIO()
+        flac, block = io.BytesIO(), pcm[start : start + _BLOCK_SAMPLES]
         # The true rate is in `tracks`; FLAC refuses some.
-        soundfile.write(
-            flac, pcm[start : start + _BLOCK_SAMPLES], 44100, "PCM_16", format="FLAC", compression_level=0.4
-        )
+        soundfile.write(flac, block, 44100, "PCM_16", format="FLAC", compression_level=0.4)
         blocks.append(flac.getvalue())
-    companded = np.rint(np.sign(track.sketch) * np.sqrt(np.abs(track.sketch).clip(max=1)) * 127 + 128)
+    companded = np.rint(np.sign(track.mono_8k) * np.sqrt(np.abs(track.mono_8k).clip(max=1)) * 127 + 128)
     row = (track.name, hashlib.sha256(pcm).hexdigest(), track.sample_rate, len(track.audio), len(pcm))
-    return Coded(row, companded.astype(np.uint8).tobytes(), track.prints.astype("<u8").tobytes(), blocks)
+    return EncodedTrack(row, companded.astype(np.uint8).tobytes(), track.fingerprints.astype("<u8").tobytes(), blocks)
 
 
-def store(connection: sqlite3.Connection, track: Coded) -> None:
+def store(connection: sqlite3.Connection, track: EncodedTrack) -> None:
     """Add a track, unless the same audio is there already."""
     cursor = connection.execute("INSERT OR IGNORE INTO tracks VALUES (NULL, ?, ?, ?, ?, ?)", track.row)
     if cursor.rowcount:
-        connection.execute("INSERT INTO sketches VALUES (?, ?)", (cursor.lastrowid, track.sketch))
-        connection.execute("INSERT INTO prints VALUES (?, ?)", (cursor.lastrowid, track.prints))
+        connection.execute("INSERT INTO sketches VALUES (?, ?)", (cursor.lastrowid, track.mono_8k))
+        connection.execute("INSERT INTO prints VALUES (?, ?)", (cursor.lastrowid, track.fingerprints))
         name, _, *sizes = track.row
-        for part, value in {"row": _row_bytes((name, *sizes)), "sketch": track.sketch, "prints": track.prints}.items():
-            checksums.record(connection, f"{part} of track {cursor.lastrowid}", value)
+        parts = {
+            "row": _row_bytes((name, *sizes)),
+            "sketch": track.mono_8k,
+            "prints": track.fingerprints,
+        }  # stored names
+        for part, value in parts.items():
+            record_checksum(connection, f"{part} of track {cursor.lastrowid}", value)
         blocks = ((cursor.lastrowid, number, flac) for number, flac in enumerate(track.blocks))
         connection.executemany("INSERT INTO blocks VALUES (?, ?, ?)", blocks)
 
 
-def _window(audio: np.ndarray, start: int, samples: int) -> np.ndarray:
+def _excerpt(audio: np.ndarray, start: int, samples: int) -> np.ndarray:
     out = np.zeros((*audio.shape[:-1], samples), np.float32)
     part = audio[..., max(start, 0) : max(start + samples, 0)]
     out[..., max(-start, 0) : max(-start, 0) + part.shape[-1]] = part

@@ -46,7 +46,7 @@ def widths() -> np.ndarray:
 
 @constant
 def _blocks_of_ones(count: int, width: int) -> np.ndarray:
-    """A product with these is much faster than a sum over a short axis."""
+    """The pooling matrix (count * width, count). A product with it is much faster than a sum over a short axis."""
     return np.repeat(np.eye(count, dtype=np.float32), width, axis=0)
 
 

@@ -8,7 +8,7 @@ from bgmsep.dsp.smoothing import moving_mean
 
 @dataclass(frozen=True)
 class Lengths:
-    """How many steps of the time axis are each clip's own. Arrays have clips on their first axis."""
+    """Each clip's valid length along a padded time axis. Arrays have clips on their first axis."""
 
     counts: Array | None = None  # float32 (clips,); None where every clip fills the axis, which then costs nothing
 
@@ -28,11 +28,11 @@ class Lengths:
         """Real values or flags, with the padding cleared."""
         if self.counts is None:
             return array
-        own = self.valid(array, axis)
-        return array & own if array.dtype == own.dtype else array * as_float(own)
+        valid = self.valid(array, axis)
+        return array & valid if array.dtype == valid.dtype else array * as_float(valid)
 
     def mean(self, array: Array, axis: int = -1) -> Array:
-        """The axis stays, with a size of 1."""
+        """The mean of each clip's valid steps. The axis stays, with a size of 1."""
         if self.counts is None:
             return namespace(array).mean(array, axis=axis, keepdims=True)
         return namespace(array).sum(self.zero_padding(array, axis), axis=axis, keepdims=True) / self.count(array)
@@ -45,9 +45,8 @@ class Lengths:
         """As `smoothing.moving_mean` gives for each clip alone, and zero in the padding."""
         if self.counts is None:
             return moving_mean(array, reach)
-        return self.zero_padding(
-            moving_mean(self.zero_padding(array), reach) / (moving_mean(as_float(self.valid(array)), reach) + TINY)
-        )
+        coverage = moving_mean(as_float(self.valid(array)), reach)
+        return self.zero_padding(moving_mean(self.zero_padding(array), reach) / (coverage + TINY))
 
     def dilate(self, flags: Array, reach: int) -> Array:
         """Set every flag within `reach` of a set one."""

@@ -7,13 +7,21 @@ from bgmsep.errors import InputError
 
 
 def sdr(estimate: Array, truth: Array) -> float:
-    """Signal-to-distortion ratio: the truth's energy over the error's. A change of gain counts as error."""
+    """Signal-to-distortion ratio of two arrays of one shape: 10 log₁₀(‖truth‖² / ‖estimate − truth‖²).
+
+    >>> round(bgmsep.sdr(np.array([1.1, -1.1]), np.array([1.0, -1.0])), 1)  # a change of gain counts as error
+    20.0
+    """
     estimate, truth = _checked(estimate, truth)
     return _ratio_db(truth, estimate - truth)
 
 
 def si_sdr(estimate: Array, truth: Array) -> float:
-    """Scale-invariant SDR (Le Roux et al., 2019): the truth is first scaled to fit the estimate."""
+    """Scale-invariant `sdr` (Le Roux et al., 2019): `truth` is first scaled by ⟨estimate, truth⟩ / ‖truth‖².
+
+    >>> round(bgmsep.si_sdr(np.array([5.0, 0.5]), np.array([1.0, 0.0])), 1)
+    20.0
+    """
     estimate, truth = _checked(estimate, truth)
     target = truth * (_dot(estimate, truth) / _dot(truth, truth))
     return _ratio_db(target, estimate - target)

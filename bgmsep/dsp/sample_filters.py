@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from bgmsep.errors import InputError
+from bgmsep.support.extras import require_extra
 
 
 def _adapt(x: np.ndarray, d: np.ndarray, w: np.ndarray, step: float, guard: float, normalised: bool) -> np.ndarray:
@@ -32,12 +33,19 @@ def _compiled() -> Callable[..., np.ndarray]:
 
 
 class Lms:
-    """Least mean squares: w ← w + step · error · x, after every sample. Calls continue one signal."""
+    """Least mean squares with `taps` weights: w ← w + step · error · x, after every sample. Needs the `filters` extra.
+
+    >>> adaptive, noise = bgmsep.Lms(2, step=0.01), np.random.default_rng(0).standard_normal(4000)
+    >>> output, error = adaptive.process(noise, np.convolve(noise, [0.5, 0.2])[:4000])  # further calls continue it
+    >>> adaptive.weights.round(3)
+    array([0.5, 0.2])
+    """
 
     _normalised = False
     _guard = 0.0
 
     def __init__(self, taps: int, *, step: float = 0.01) -> None:
+        require_extra("filters", f"bgmsep.{type(self).__name__}", "numba")
         if taps < 1 or not step > 0:
             raise InputError("an adaptive filter needs at least one tap, and a step above 0")
         self.taps, self.step = taps, step
@@ -48,7 +56,7 @@ class Lms:
 
     @property
     def weights(self) -> np.ndarray:
-        """The impulse response: the first weight meets the newest sample."""
+        """The impulse response: the first weight multiplies the newest sample."""
         return self._weights[::-1].copy()
 
     def process(self, reference: np.ndarray, desired: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -65,7 +73,12 @@ class Lms:
 
 
 class Nlms(Lms):
-    """Normalised LMS: the step is divided by `guard` plus the energy under the taps, so any below 2 is stable."""
+    """Normalised `Lms` with `taps` weights: w ← w + step · error · x / (guard + ‖x‖²). Any step below 2 is stable.
+
+    >>> output, error = bgmsep.Nlms(2, step=1.0).process(np.full(50, 100.0), np.full(50, 30.0))
+    >>> print(output[-1].round(3))
+    30.0
+    """
 
     _normalised = True
 

@@ -34,6 +34,11 @@ class Stft:
     """Root-Hann frames, each `overlap` hops long; frame `t` is centred on sample `t * hop_samples`.
 
     The transform is orthonormal per frame: librosa's values divided by `sqrt(window_samples)`.
+
+    >>> stft, audio = bgmsep.Stft(hop_samples=256, overlap=4), np.ones((2, 8000), np.float32)
+    >>> spectrum = stft.forward(audio)
+    >>> spectrum.shape, np.allclose(stft.inverse(spectrum, 8000), audio, atol=1e-5)
+    ((2, 513, 33), True)
     """
 
     hop_samples: int
@@ -45,7 +50,11 @@ class Stft:
 
     @classmethod
     def for_rate(cls, sample_rate: float, *, window_s: float = WINDOW_S, overlap: int = 2) -> "Stft":
-        """A window of about `window_s`, so that a bin means the same frequency at every rate."""
+        """A window of about `window_s`, so that a bin means the same frequency at every `sample_rate`.
+
+        >>> bgmsep.Stft.for_rate(44100)
+        Stft(hop_samples=2048, overlap=2)
+        """
         return cls(fast_length(window_s * sample_rate / overlap), overlap)
 
     @property
@@ -63,8 +72,8 @@ class Stft:
         """Real (..., samples) to complex (..., bins, frames). Each frame is contiguous in memory."""
         xp = namespace(audio)
         hop, frames = self.hop_samples, self.frame_count(audio.shape[-1])
-        hops, lead = frames + self.overlap - 1, self.window_samples // 2
-        padded = pad(audio, lead, hops * hop - lead - audio.shape[-1])
+        hops, half = frames + self.overlap - 1, self.window_samples // 2
+        padded = pad(audio, half, hops * hop - half - audio.shape[-1])
         blocks = xp.reshape(padded, (*audio.shape[:-1], hops, hop))
         framed = xp.concat([blocks[..., i : i + frames, :] for i in range(self.overlap)], axis=-1)
         framed *= _window(audio, self.window_samples)
@@ -73,14 +82,14 @@ class Stft:
     def inverse(self, spectrum: Array, samples: int) -> Array:
         """Complex (..., bins, frames) to real (..., samples), by weighted overlap-add."""
         xp = namespace(spectrum)
-        hop, frames, lead = self.hop_samples, spectrum.shape[-1], self.window_samples // 2
+        hop, frames, half = self.hop_samples, spectrum.shape[-1], self.window_samples // 2
         framed = xp.fft.irfft(transpose(spectrum), n=self.window_samples, norm="ortho")
         framed *= _window(framed, self.window_samples)
-        audio = self._overlap_add(framed)[..., lead : lead + samples]
+        audio = self._overlap_add(framed)[..., half : half + samples]
         if self.overlap == 2:  # the squared windows sum to one everywhere
             return audio
         weights = xp.broadcast_to(_window(framed, self.window_samples) ** 2, (frames, hop * self.overlap))
-        return audio / self._overlap_add(weights)[lead : lead + samples]
+        return audio / self._overlap_add(weights)[half : half + samples]
 
     def _overlap_add(self, framed: Array) -> Array:
         hop, frames = self.hop_samples, framed.shape[-2]

@@ -3,14 +3,15 @@
 from dataclasses import replace
 
 from bgmsep.backend.arrays import Array, any_or_on_gpu, as_float, namespace, power, sum_channels
-from bgmsep.methods import self_nmf, template_nmf
 from bgmsep.methods.cancel import cancel_tracks, has_tracks
 from bgmsep.methods.codec_noise import codec_noise
 from bgmsep.methods.interface import Clips, Deferred, Estimate, Guide
 from bgmsep.methods.prediction import MaskEstimate, predict
 from bgmsep.methods.reporting import report_other_music
+from bgmsep.methods.self_nmf import self_nmf
+from bgmsep.methods.template_nmf import template_nmf
 
-_MATCHING = 0.9  # the likeness from which a class's templates help
+_MATCHING = 0.9  # the similarity from which a class's templates help
 _FEWEST_UNCOVERED = 12  # frames; fewer are just the end of a fade
 _RESIDUE = 0.02  # of a cancelled track's power; music fainter than this may be what is left of the track
 _SECOND = 21  # frames
@@ -37,17 +38,17 @@ def auto(clips: Clips, guide: Guide) -> Estimate:
 
 def _mask(clips: Clips, guide: Guide, prediction: MaskEstimate) -> Estimate:
     if guide.bank and guide.bank.labels:
-        return template_nmf.from_prediction(clips, guide, prediction, least_likeness=_MATCHING)
-    return self_nmf.from_prediction(clips, prediction)
+        return template_nmf(clips, guide, prediction, least_similarity=_MATCHING)
+    return self_nmf(clips, guide, prediction)
 
 
 def _other_music(clips: Clips, rest: Clips, prediction: MaskEstimate) -> Deferred:
     """Where music still plays in `rest`, louder than the residue of what was cancelled."""
     xp = namespace(rest.audio)
     assert prediction.mask is not None
-    left = xp.sum(rest.band_power * (1 - prediction.mask), axis=-2)
-    gone = xp.sum(sum_channels(power(clips.spectrum - rest.spectrum)), axis=-2)
-    is_louder = clips.frames.moving_mean(left - _RESIDUE * gone, _SECOND) > 0
+    remaining = xp.sum(rest.band_power * (1 - prediction.mask), axis=-2)
+    cancelled = xp.sum(sum_channels(power(clips.spectrum - rest.spectrum)), axis=-2)
+    is_louder = clips.frames.moving_mean(remaining - _RESIDUE * cancelled, _SECOND) > 0
     return report_other_music(clips, _unless_few(prediction.music_active & is_louder))
 
 

@@ -25,10 +25,8 @@ def cancel_tracks(clips: Clips, guide: Guide) -> tuple[Estimate, Array]:
     Each reference is cancelled from what the others leave. Where songs overlap, each spoils the other's first fit,
     so they are fitted once more (backfitting).
     """
-    groups = [
-        [*guide.reference[:1], *([guide.bank.music] if guide.bank else [])],
-        *([r] for r in guide.reference[1:]),
-    ]
+    bank = [guide.bank.music] if guide.bank else []
+    groups = [[*guide.reference[:1], *bank], *([song] for song in guide.reference[1:])]
     fits: dict[int, tuple[Estimate, Array]] = {}
     for number in [*range(len(groups))] * 2:
         others = [fit for other, fit in fits.items() if other != number and any_or_on_gpu(fit[1])]
@@ -40,12 +38,13 @@ def cancel_tracks(clips: Clips, guide: Guide) -> tuple[Estimate, Array]:
 
 
 def _cancel(clips: Clips, sources: Sequence["Tracks"]) -> tuple[Estimate, Array]:
-    from bgmsep.tracks import locate, remove
+    from bgmsep.tracks.cancellation import cancel_layers
+    from bgmsep.tracks.locating import locate
 
     layers = locate(clips.audio, clips.samples, clips.lengths, clips.sample_rate, sources)
     if not layers.count:
         return no_music(clips), namespace(clips.audio).zeros_like(clips.outside > 0)
-    music, heard = remove(clips.spectrum, clips.frames, layers)
-    music_active = namespace(heard).any(heard, axis=0)
-    matches = Deferred((heard,), lambda flags: [Findings(tracks=found) for found in layers.matches(flags)])
+    music, by_layer = cancel_layers(clips.spectrum, clips.frames, layers)
+    music_active = namespace(by_layer).any(by_layer, axis=0)
+    matches = Deferred((by_layer,), lambda flags: [Findings(tracks=found) for found in layers.matches(flags)])
     return Estimate(clips.samples.zero_padding(music), report("lms", clips, music_active, matches)), music_active

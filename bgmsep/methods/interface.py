@@ -21,12 +21,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Clips:
-    """A batch of clips, at most 15 s each, on the device. Spectra are computed on first use."""
+    """A method's first argument: a batch of clips, at most 15 s each, on the device. Spectra are computed on first use.
+
+    >>> def show(clips, guide):
+    ...     print(clips.audio.shape, clips.spectrum.shape)
+    ...     return bgmsep.methods.no_music(clips)
+    >>> result = bgmsep.separate(np.ones((2, 44100)), 44100, show)
+    (1, 2, 44100) (1, 2, 2049, 23)
+    """
 
     audio: Array  # float32 (clips, channels, samples), padded with zeros; each clip's peak is between 0.5 and 1
     sample_rate: int
-    lengths: Sequence[int]  # each clip's own samples
-    events: Sequence[Sequence[Span] | None]  # per clip, in its own time; None where unknown
+    lengths: Sequence[int]  # each clip's samples, without the padding
+    events: Sequence[Sequence[Span] | None]  # per clip, in seconds from its start; None where unknown
     labels: Sequence[str | None]
     # The same, on the device:
     outside: Array  # (clips, frames): 1 where the whole frame is clear of the marked events
@@ -62,7 +69,11 @@ class Clips:
 
 @dataclass(frozen=True)
 class Guide:
-    """What the user supplied beside the audio."""
+    """A method's second argument: what the user supplied beside the audio.
+
+    >>> len(Guide(prior=None, bank=bgmsep.Bank.starter()).template_bank.labels)
+    12
+    """
 
     prior: Prior | None  # None asks for the plain method
     bank: "Bank | None" = None
@@ -96,6 +107,14 @@ class Deferred(NamedTuple):
 
 
 class Estimate(NamedTuple):
+    """What a method returns. The pipeline subtracts `music` from the audio.
+
+    >>> def halve(clips, guide):
+    ...     return Estimate(clips.audio / 2, [bgmsep.Findings()] * len(clips))
+    >>> bgmsep.separate(np.ones(2), 44100, halve).foreground
+    array([0.5, 0.5])
+    """
+
     music: Array  # shaped like `Clips.audio`; exactly zero where there is none
     findings: Sequence[Findings] | Deferred  # one for each clip
 

@@ -10,11 +10,10 @@ from bgmsep.dsp.smoothing import ramp
 from bgmsep.methods.cancel import cancel_tracks, has_tracks
 from bgmsep.methods.interface import Clips, Estimate, Guide
 from bgmsep.methods.masking import fade
-from bgmsep.methods.nmf_fit import Fitter
 from bgmsep.methods.prediction import MaskEstimate, predict
 from bgmsep.methods.reporting import no_music, report
-from bgmsep.methods.template_choice import choose_templates
-from bgmsep.methods.template_nmf import fit_with_bank
+from bgmsep.methods.self_nmf import Fitter
+from bgmsep.methods.template_nmf import GUIDED, PLAIN, choose_templates
 
 _TOTAL_STEP = 4.5  # over the clip: enough to converge, and little enough to average over all of it
 _FRAMES_AT_ONCE = 336  # of noise; more than any chunk has, so that one table serves all
@@ -32,28 +31,26 @@ def lms(clips: Clips, guide: Guide) -> Estimate:
 
 
 def _with_templates(clips: Clips, guide: Guide, prediction: MaskEstimate) -> Estimate:
-    """Teach a filter to turn templates-plus-music into templates, then run the clip through it."""
+    """Train a filter to turn templates-plus-music into templates, then run the clip through it."""
     if not any_or_on_gpu(prediction.music_active):
         return no_music(clips)
     choice, hop = choose_templates(clips, guide, prediction), clips.stft.hop_samples
-    model = fit_with_bank(Fitter(clips, prediction), choice)
-    event, music = (_sound_of(clips, magnitudes, seed) for seed, magnitudes in enumerate(model))
+    model = Fitter(clips, prediction).fit(GUIDED, PLAIN, choice.templates)
+    event, music = (_shaped_noise(clips, magnitudes, seed) for seed, magnitudes in enumerate(model))
 
     # The target is delayed by half the filter, so that the filter may look ahead.
     taps, delay = 2 * hop, hop
     adaptive = BlockLms(taps, memory=0.97)
     adaptive.step = clip(_TOTAL_STEP * taps / clips.samples.count(event), 0.0, 0.5)
-    # Two more blocks of silence end the learning, so that a batch's padding teaches nothing further.
+    # Two more blocks of silence end the learning, so that a batch's padding changes no weight.
     adaptive.process(pad(event + music, 0, delay + 2 * taps), pad(event, delay, 2 * taps))
     kept = adaptive.apply(pad(clips.audio, 0, delay))[..., delay:]
     gate = ramp(fade(clips, prediction.music_active), hop, kept.shape[-1])
-    return Estimate(
-        (clips.audio - kept) * gate[:, None, :],
-        report("lms", clips, prediction.music_active, choice.findings, network=prediction.by_network),
-    )
+    findings = report("lms", clips, prediction.music_active, choice.findings, network=prediction.by_network)
+    return Estimate((clips.audio - kept) * gate[:, None, :], findings)
 
 
-def _sound_of(clips: Clips, magnitudes: Array, seed: int) -> Array:
+def _shaped_noise(clips: Clips, magnitudes: Array, seed: int) -> Array:
     """Noise (clips, 1, samples) with these band magnitudes."""
     bins, frames = clips.stft.bins, magnitudes.shape[-1]
     per_bin = bands.spread(magnitudes / namespace(magnitudes).sqrt(bands.widths(magnitudes)), bins)

@@ -1,4 +1,4 @@
-"""From shares of each cell to the music's waveform."""
+"""Blend the network's mask with NMF's, and apply the result. A mask is the share of each cell to keep."""
 
 from bgmsep.backend.arrays import Array, any_or_on_gpu, as_float, fused, namespace, sigmoid
 from bgmsep.dsp import bands, stereo
@@ -11,33 +11,39 @@ _NMF_WEIGHT = 0.4
 
 @fused
 def log_odds(event: Array, music: Array) -> Array:
-    """Of the event's share of each cell, from a model's magnitudes."""
+    """The logit of the Wiener mask, from the magnitudes that NMF fitted."""
     return _logit(soft_mask(event, music))
 
 
 def blend(prediction: MaskEstimate, fitted_odds: Array) -> Array:
-    """The event's share of each cell: a weighted mean of the log-odds of the prior and of NMF.
+    """The final mask: sigmoid((1 − w) logit(network's mask) + w · fitted_odds), with w = _NMF_WEIGHT.
 
-    Outside marked events the prior decides alone: NMF was told that all is music there, and a
-    voice in those seconds should stay.
+    Outside marked events w is 0: NMF assumes that all is music there, and a voice in those seconds should stay.
     """
     if prediction.mask is None:
         return sigmoid(fitted_odds)
-    return _lean(prediction.mask, fitted_odds, _NMF_WEIGHT * (1 - prediction.outside))
+    return _mix_logits(prediction.mask, fitted_odds, _NMF_WEIGHT * (1 - prediction.outside))
 
 
 @fused
-def _lean(share: Array, odds: Array, weight: Array) -> Array:
-    own = _logit(share)
-    return sigmoid(own + (odds - own) * weight)
+def _mix_logits(mask: Array, odds: Array, weight: Array) -> Array:
+    logits = _logit(mask)
+    return sigmoid(logits + (odds - logits) * weight)
 
 
-def _logit(share: Array) -> Array:
-    return namespace(share).log((share + 1e-6) / (1 + 1e-6 - share))
+def _logit(mask: Array) -> Array:
+    return namespace(mask).log((mask + 1e-6) / (1 + 1e-6 - mask))
 
 
 def mask_music(clips: Clips, mask: Array, music_active: Array) -> Array:
-    """The music (clips, channels, samples), in the frames where it is `playing`."""
+    """The music (clips, channels, samples) that `mask` (clips, BANDS, frames) rejects in `music_active` frames.
+
+    >>> def gentle(clips, guide):
+    ...     found = bgmsep.methods.predict(clips, guide)
+    ...     music = mask_music(clips, found.mask**0.5, found.music_active)
+    ...     return bgmsep.methods.Estimate(music, bgmsep.methods.report("gentle", clips, found.music_active))
+    >>> cleaned = bgmsep.separate(np.ones(44100), 44100, gentle).foreground
+    """
     if clips.audio.shape[1] == 2:
         music = stereo.music_spectrum(clips.spectrum, mask)
     else:

@@ -1,4 +1,4 @@
-"""The first guess that every method starts from: where music plays, and which cells it owns."""
+"""The mask and the music activity that every method starts from."""
 
 from typing import NamedTuple
 
@@ -6,8 +6,8 @@ from bgmsep.backend.arrays import HUGE, Array, as_float, as_index, at_least, cli
 from bgmsep.dsp.lengths import Lengths
 from bgmsep.methods.interface import Clips, Guide
 
-_LIKELY, _SURE, _CERTAIN = -1.0, 3.5, 9.0  # logits
-_EVIDENCE = 40  # logits above sure, summed over a stretch's frames; less in a clip under 100 frames
+_LIKELY, _SURE, _CERTAIN = -1.0, 3.5, 9.0  # logits of the music activity
+_EVIDENCE = 40  # logits above _SURE, summed over a stretch's frames; less in a clip under 100 frames
 _SECOND = 10  # frames either side
 _MARGIN = 4  # frames kept around a stretch of music
 _QUIETEST = 0.3  # of the frames stand in for "outside the event" when nothing else is known
@@ -16,7 +16,7 @@ _AUDIBLE = 1e-5  # of the mean power
 
 class MaskEstimate(NamedTuple):
     music_active: Array  # (clips, frames) bool
-    mask: Array | None  # (clips, BANDS, frames) from the prior; None without it
+    mask: Array | None  # (clips, BANDS, frames): the share of each cell to keep; None without the network
     outside: Array  # (clips, 1, frames): 1 in frames known, or without the prior assumed, to hold no event
 
     @property
@@ -28,10 +28,18 @@ class MaskEstimate(NamedTuple):
 
 
 def predict(clips: Clips, guide: Guide) -> MaskEstimate:
+    """Run `guide`'s network on `clips`, for their `mask` (None without a network) and `music_active` frames.
+
+    >>> def show(clips, guide):
+    ...     print(predict(clips, guide).mask.shape)  # (clips, bands, frames)
+    ...     return bgmsep.methods.no_music(clips)
+    >>> result = bgmsep.separate(np.ones(44100), 44100, show)
+    (1, 256, 23)
+    """
     xp = namespace(clips.audio)
     energy = xp.sum(clips.band_power, axis=-2)
     if guide.prior is None:
-        return _guess_plainly(energy, clips.outside, clips.frames)
+        return _without_network(energy, clips.outside, clips.frames)
     output = guide.prior.predict(clips.spectrum, clips.cell_power, clips.band_power, clips.frames)
     logits = xp.where(energy > 0, clip(output.music_logits, -_CERTAIN, _CERTAIN), xp.full_like(energy, -2.0))
     music_active = clips.frames.dilate(_music_stretches(logits, clips.frames), _MARGIN)
@@ -39,22 +47,21 @@ def predict(clips: Clips, guide: Guide) -> MaskEstimate:
 
 
 def _music_stretches(logits: Array, frames: Lengths) -> Array:
-    """Stretches where music is likely throughout, and sure for long enough: a hum or a chime is seldom both."""
+    """Hysteresis: runs of frames above _LIKELY that hold enough evidence above _SURE, as a hum or chime seldom does."""
     xp = namespace(logits)
     likely = frames.zero_padding(frames.moving_mean(logits, _SECOND) > _LIKELY)
     stretch = xp.cumulative_sum(as_float(~likely), axis=-1)
-    sureness = at_least(logits - _SURE, 0.0) * as_float(likely)
-    evidence = (as_float(stretch[:, :, None] == stretch[:, None, :]) @ sureness[:, :, None])[:, :, 0]
+    excess = at_least(logits - _SURE, 0.0) * as_float(likely)
+    evidence = (as_float(stretch[:, :, None] == stretch[:, None, :]) @ excess[:, :, None])[:, :, 0]
     return likely & (evidence > _EVIDENCE * clip(frames.count(logits) / 100, 0.0, 1.0))
 
 
-def _guess_plainly(energy: Array, outside: Array, frames: Lengths) -> MaskEstimate:
+def _without_network(energy: Array, outside: Array, frames: Lengths) -> MaskEstimate:
     """The paper's assumption: music plays throughout, and alone outside the event."""
     xp = namespace(energy)
-    rising = xp.sort(xp.where(frames.valid(energy), energy, xp.full_like(energy, HUGE)), axis=-1)
-    quiet = energy <= xp.take_along_axis(rising, as_index(_QUIETEST * (frames.count(energy) - 1)), axis=-1)
-    outside = xp.where(
-        xp.sum(outside, axis=-1, keepdims=True) >= _SECOND, outside, as_float(frames.zero_padding(quiet))
-    )
+    ascending = xp.sort(xp.where(frames.valid(energy), energy, xp.full_like(energy, HUGE)), axis=-1)
+    quiet = energy <= xp.take_along_axis(ascending, as_index(_QUIETEST * (frames.count(energy) - 1)), axis=-1)
+    is_marked = xp.sum(outside, axis=-1, keepdims=True) >= _SECOND
+    outside = xp.where(is_marked, outside, as_float(frames.zero_padding(quiet)))
     audible = frames.mean(energy * outside) / frames.mean(outside) > _AUDIBLE * frames.mean(energy)
     return MaskEstimate(audible & frames.valid(energy), None, outside[:, None, :])

@@ -12,7 +12,15 @@ from bgmsep.support.findings import Findings, Span
 def report(
     method: str, clips: Clips, music_active: Array, extras: Deferred | None = None, *, network: bool = False
 ) -> Deferred:
-    """Where music is `playing` (clips, frames), with `extras` for the clips that have any."""
+    """Findings that say `method` found music in the `music_active` (clips, frames) of `clips`.
+
+    `extras` are added for the clips that have any music, and `network` says that its mask was used.
+
+    >>> def mute(clips, guide):
+    ...     return Estimate(clips.audio, report("mute", clips, clips.band_power[:, 0] >= 0))
+    >>> bgmsep.separate(np.ones(44100), 44100, mute).findings.methods
+    ('mute',)
+    """
     spans_of = _span_reader(clips)
 
     def describe(flags: np.ndarray, *more: np.ndarray) -> Sequence[Findings]:
@@ -26,7 +34,7 @@ def report(
 
 
 def report_other_music(clips: Clips, music_active: Array) -> Deferred:
-    """Where music that was left alone is `playing` (clips, frames)."""
+    """Findings that say music was left alone in the `music_active` (clips, frames)."""
     spans_of = _span_reader(clips)
     return Deferred((music_active,), lambda flags: [Findings(other_music_spans=spans) for spans in spans_of(flags)])
 
@@ -43,4 +51,9 @@ def _spans(flags: np.ndarray, hop_s: float, end_s: float) -> tuple[Span, ...]:
 
 
 def no_music(clips: Clips) -> Estimate:
+    """The estimate that leaves `clips` as they are.
+
+    >>> print(bgmsep.separate(np.ones(44100), 44100, lambda clips, guide: no_music(clips)).findings)
+    no music found
+    """
     return Estimate(zeros(clips.audio.shape, clips.audio), [Findings()] * len(clips))

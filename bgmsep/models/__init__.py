@@ -1,5 +1,5 @@
 """The music prior: a small network that says how much of each time-frequency cell is not music."""
 
-from bgmsep.models.registry import NetworkOutput, Prior
+from bgmsep.models.prior import Prior
 
-__all__ = ["NetworkOutput", "Prior"]
+__all__ = ["Prior"]

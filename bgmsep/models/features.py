@@ -42,7 +42,7 @@ def input_planes(
         spectrum: (clips, channels, bins, frames).
         cell_power: (clips, bins, frames), summed over channels.
         band_power: The same, pooled into (clips, BANDS, frames).
-        frames: Each clip's own frames, in a padded batch.
+        frames: Each clip's valid frames, in a padded batch.
         templates: (clips, BANDS, n) spectra of a sound to keep. Without them, the example planes are zero.
         count: How many planes the network takes.
     """

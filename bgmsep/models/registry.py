@@ -1,108 +1,11 @@
-"""Load, save and run the prior."""
+"""The table of models. It needs no NumPy, so that the command line's help can list them."""
 
-import json
-import zipfile
-from collections.abc import Mapping
-from dataclasses import asdict
-from functools import cache, cached_property
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-
-from bgmsep.backend.arrays import Array, namespace, sigmoid, transpose
-from bgmsep.backend.transfers import Resident
-from bgmsep.dsp.lengths import UNPADDED, Lengths
-from bgmsep.errors import InputError
-from bgmsep.models.features import input_planes
-from bgmsep.models.unet import FORMAT_1, Architecture, UNet
-from bgmsep.support.files import PathLike, atomic, check_kind, digest
-
-FORMAT_VERSION = 2
-SHIPPED = {name: Path(__file__).with_name(f"{name}.npz") for name in ("small",)}  # the default first
-
-
-class NetworkOutput(NamedTuple):
-    """What the prior makes of a batch of clips."""
-
-    mask: Array  # (clips, BANDS, frames), 0 to 1
-    music_logits: Array  # (clips, frames); above 0 where music seems to play
-
-
-class Prior:
-    def __init__(self, architecture: Architecture, weights: Mapping[str, np.ndarray], path: Path = Path()) -> None:
-        self.architecture, self.weights, self.path = architecture, weights, path
-        self._resident = {name: Resident(weight) for name, weight in weights.items()}
-
-    @staticmethod
-    @cache
-    def shipped(name: str = next(iter(SHIPPED))) -> "Prior":
-        return Prior.load(SHIPPED[name])
-
-    @classmethod
-    def chosen(cls, choice: bool | PathLike) -> "Prior | None":
-        """The default for True, and none for False; else a shipped model by name, or a file of weights."""
-        if isinstance(choice, bool):
-            return cls.shipped() if choice else None
-        if choice in SHIPPED:
-            return cls.shipped(choice)
-        if not Path(choice).exists():
-            raise InputError(f"{choice} is no shipped model and no file; give {' or '.join(SHIPPED)}, or a path")
-        return cls.load(choice)
-
-    @classmethod
-    def load(cls, path: PathLike) -> "Prior":
-        """Read weights that `bgmsep train` wrote."""
-        try:
-            with np.load(path, allow_pickle=False) as stored:
-                if (version := int(stored["format_version"])) > FORMAT_VERSION:
-                    raise InputError(f"{path} has weights of format {version}; upgrade bgmsep to use them")
-                architecture = FORMAT_1 if version == 1 else Architecture.from_json(str(stored["architecture"]))
-                weights = {n: stored[n].astype(np.float32).reshape(s) for n, s in architecture.weight_shapes().items()}
-        except InputError:
-            raise
-        except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
-            raise InputError(f"{path} is not a file of prior weights; give one that `bgmsep train` wrote") from error
-        if not all(np.isfinite(weight).all() for weight in weights.values()):
-            raise InputError(f"{path} is damaged: it holds NaN or infinite weights; restore it, or train again")
-        return cls(architecture, weights, Path(path))
-
-    @staticmethod
-    def check_replaceable(path: Path) -> None:
-        check_kind(path, "a file of weights", b"format_version.npy", offset=30)  # the name of the first member
-
-    def save(self, path: Path) -> None:
-        self.check_replaceable(path)
-        halves = {name: weight.astype(np.float16) for name, weight in self.weights.items()}
-        architecture = json.dumps(asdict(self.architecture))
-        with atomic(path) as draft, draft.open("wb") as file:
-            np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, architecture=architecture, **halves)
-
-    @cached_property
-    def digest(self) -> str:
-        return digest(self.path)
-
-    def predict(
-        self,
-        spectrum: Array,
-        cell_power: Array,
-        band_power: Array,
-        frames: Lengths = UNPADDED,
-        templates: Array | None = None,
-    ) -> NetworkOutput:
-        """Judge a spectrum (clips, channels, bins, frames). The arguments are those of `input_planes`."""
-        xp, size = namespace(spectrum), spectrum.shape[-1]
-        network = UNet(self.architecture, {n: weight.beside(spectrum) for n, weight in self._resident.items()}, xp)
-        count = self.architecture.planes
-        planes = input_planes(spectrum, cell_power, band_power, frames, templates=templates, count=count)
-        logits, presence = network(_paired(planes, frames), frames.in_steps_of(2))
-        presence = xp.reshape(xp.stack([presence, presence], axis=-1), (presence.shape[0], -1))
-        return NetworkOutput(transpose(sigmoid(logits[:, :size, :])), presence[:, :size])
-
-
-def _paired(planes: Array, frames: Lengths) -> Array:
-    """The network takes frames in twos, so an odd clip's last frame stands twice."""
-    xp = namespace(planes)
-    if planes.shape[1] % 2:
-        planes = xp.concat([planes, planes[:, -1:, ...]], axis=1)
-    return planes if frames is UNPADDED else xp.where(frames.valid(planes, 1), planes, xp.roll(planes, 1, axis=1))
+# Each name is a `bgmsep train --size`, with the fields in which its `unet.Architecture` differs from the default.
+MODELS: dict[str, dict] = {
+    "small": {},
+    "large": {"fine": 64, "coarse": 128, "whole": 256},
+}
+# A model with a NAME.npz in this folder is also a `--prior`. The first such is the default.
+SHIPPED = {name: path for name in MODELS if (path := Path(__file__).with_name(f"{name}.npz")).exists()}

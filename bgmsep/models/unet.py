@@ -1,4 +1,4 @@
-"""The prior's forward pass, written once for NumPy, CuPy and (in training) torch.
+"""The network that makes the mask: its forward pass, written once for NumPy, CuPy and (in training) torch.
 
 A U-Net of three levels. *Fine* sees 4 bands of one frame, *coarse* 16 bands of two frames, and
 *whole* every band of two frames. Activations are (clips, frames, positions, channels), so that
@@ -14,6 +14,7 @@ from bgmsep.backend.arrays import Array, Namespace, at_least, squared_norm
 from bgmsep.dsp.bands import BANDS
 from bgmsep.dsp.lengths import UNPADDED, Lengths
 from bgmsep.models.features import MONO_PLANES, PLANES
+from bgmsep.models.registry import MODELS
 
 _PATCH = 4
 _FINE_POSITIONS = BANDS // _PATCH
@@ -37,11 +38,11 @@ class Architecture:
     def from_json(cls, text: str) -> "Architecture":
         fields: dict[str, Any] = dict(json.loads(text))
         fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
-        own = cls(**fields)
-        dilations = own.down_dilations + own.whole_dilations + own.up_dilations
-        if own.planes not in (MONO_PLANES, PLANES) or min(dilations) < 1:
-            raise ValueError(f"{own} is no network")
-        return own
+        architecture = cls(**fields)
+        dilations = architecture.down_dilations + architecture.whole_dilations + architecture.up_dilations
+        if architecture.planes not in (MONO_PLANES, PLANES) or min(dilations) < 1:
+            raise ValueError(f"{architecture} is no network")
+        return architecture
 
     def weight_shapes(self) -> dict[str, tuple[int, ...]]:
         """Every weight's name and shape."""
@@ -75,7 +76,7 @@ def _block_shapes(stage: str, dilations: tuple[int, ...], width: int, taps: int)
 
 
 FORMAT_1 = Architecture(planes=MONO_PLANES)  # files of that format all have this one
-SIZES = {"small": Architecture(), "large": Architecture(fine=64, coarse=128, whole=256)}
+SIZES = {name: Architecture(**fields) for name, fields in MODELS.items()}
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class UNet:
     xp: Namespace
 
     def __call__(self, planes: Array, paired: Lengths = UNPADDED) -> tuple[Array, Array]:
-        """Logits of each cell's event share (clips, frames, BANDS), and of music playing (clips, frames / 2).
+        """Logits of the mask (clips, frames, BANDS), and of the music activity (clips, frames / 2).
 
         `planes` is (clips, frames, BANDS, planes), with an even number of frames; `paired` counts them in twos.
         """
@@ -105,7 +106,7 @@ class UNet:
         whole = self._normalise(self._blocks("whole", whole, shape.whole_dilations, paired))
 
         coarse = coarse + xp.reshape(self._dense("from_whole.out", whole), coarse.shape)
-        coarse = self._blocks("up", coarse + self._recall(coarse, whole, paired), shape.up_dilations, paired)
+        coarse = self._blocks("up", coarse + self._attend(coarse, whole, paired), shape.up_dilations, paired)
 
         patches = xp.reshape(self._dense("from_coarse", self._normalise(coarse)), (*coarse.shape[:3], 2, -1))
         active = self._relu(fine + xp.reshape(self._swap(patches), fine.shape))
@@ -113,30 +114,32 @@ class UNet:
         logits = self._dense("mask", self._relu(last)) + self._dense("skip.mask", active)
         return xp.reshape(logits, (clips, frames, BANDS)), self._dense("presence", whole)[..., 0, 0]
 
-    def _blocks(self, stage: str, x: Array, dilations: tuple[int, ...], extent: Lengths) -> Array:
+    def _blocks(self, stage: str, x: Array, dilations: tuple[int, ...], lengths: Lengths) -> Array:
         """Residual blocks: a dilated convolution over time plus the clip's mean, then one over frequency."""
         for block, dilation in enumerate(dilations):
             name = f"{stage}{block}"
-            hidden = self._relu(self._in_context(f"{name}.in", f"{name}.context", self._normalise(x), dilation, extent))
+            hidden = self._relu(
+                self._in_context(f"{name}.in", f"{name}.context", self._normalise(x), dilation, lengths)
+            )
             out = f"{name}.out"
             x = x + (self._convolve(out, hidden, _FREQUENCY) if x.shape[_FREQUENCY] > 1 else self._dense(out, hidden))
         return x
 
-    def _recall(self, coarse: Array, whole: Array, extent: Lengths) -> Array:
+    def _attend(self, coarse: Array, whole: Array, lengths: Lengths) -> Array:
         """Attention over time: each frame reads the frames that sound alike, since music repeats."""
         xp = self.xp
         both = self._dense("similarity", whole)[:, :, 0, :]
         scores = both[..., :32] @ both[..., 32:].mT
-        attention = extent.zero_padding(xp.exp(8 * xp.tanh(scores / 48)))  # bounded, so no maximum need be subtracted
+        attention = lengths.zero_padding(xp.exp(8 * xp.tanh(scores / 48)))  # bounded, so no maximum need be subtracted
         attention = attention / xp.sum(attention, axis=-1, keepdims=True)
         values = self._relu(self._dense("recall.in", self._normalise(coarse)))
         recalled = attention @ xp.reshape(values, (*values.shape[:2], -1))
         return self._dense("recall.out", xp.reshape(recalled, values.shape))
 
-    def _in_context(self, name: str, context: str, x: Array, dilation: int, extent: Lengths) -> Array:
+    def _in_context(self, name: str, context: str, x: Array, dilation: int, lengths: Lengths) -> Array:
         """A convolution over time, plus what the layer `context` makes of the clip's mean."""
         return self._convolve(
-            name, extent.zero_padding(x, _TIME), _TIME, dilation, self._dense(context, extent.mean(x, _TIME))
+            name, lengths.zero_padding(x, _TIME), _TIME, dilation, self._dense(context, lengths.mean(x, _TIME))
         )
 
     def _dense(self, name: str, x: Array) -> Array:

@@ -1,6 +1,6 @@
 """Check a candidate track against a clip's waveform, and find its exact offset and speed.
 
-Only the phase of the cross-spectrum is used (as in GCC-PHAT), so equalisation and ducking do not
+Only the phase of the cross-spectrum is used (GCC-PHAT; Knapp and Carter, 1976), so equalisation and ducking do not
 matter, and a loud event spoils no more than the cells it covers.
 """
 
@@ -10,21 +10,23 @@ from functools import cached_property
 import numpy as np
 import soxr
 
-from bgmsep.bank.fingerprint import SKETCH_RATE
+from bgmsep.bank.fingerprint import MONO_RATE
 from bgmsep.bank.tracks import Candidate, Track, Tracks
 from bgmsep.dsp.smoothing import moving_mean
 from bgmsep.dsp.stft import Stft
 
 STFT = Stft(384)
-FRAME_S = STFT.hop_samples / SKETCH_RATE
+FRAME_S = STFT.hop_samples / MONO_RATE
 _BINS = np.arange(4, 324)  # 40 Hz to 3.4 kHz
-_TURN = (np.pi * _BINS).astype(np.float32)  # each bin's phase advance over one hop
+_PHASE_PER_HOP = (np.pi * _BINS).astype(np.float32)  # each bin's phase advance over one hop
 _DRIFTS = np.arange(-280, 281) * 25e-6  # the errors of speed that fingerprints leave
 _UNCHANGED = 0.004  # a speed this near 1 is first tried as exactly 1
 _CLOCK_ERROR = 6e-5  # a speed this near 1 must differ from it significantly, or it is exactly 1
 _SIGNIFICANT = 3.5  # standard errors
 _NEAR_S = 60  # how far a loop or cut too short to fingerprint is looked for
 _OVERSAMPLING = 8
+_ALL = slice(None)
+_Frames = slice | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -37,88 +39,80 @@ class Alignment:
     agreement: np.ndarray  # (frames,): 1 where the phases agree in every bin, near 0 by chance
 
 
+@dataclass(frozen=True)
 class Aligner:
-    """Aligns tracks to one clip, given as its sketch."""
+    """Aligns tracks to one clip, given in mono at 8 kHz."""
 
-    def __init__(self, sketch: np.ndarray) -> None:
-        self._sketch = sketch
+    mono_8k: np.ndarray
 
     @cached_property
     def _phases(self) -> np.ndarray:
-        return _phases(self._sketch)
+        return _phases(self.mono_8k)
 
     def check(self, tracks: Tracks, candidate: Candidate) -> Alignment:
         speed = 1.0 if abs(candidate.speed - 1) < _UNCHANGED else candidate.speed
-        offset_s = candidate.offset_s + (candidate.speed - speed) * len(self._sketch) / SKETCH_RATE / 2
-        return self._align(tracks, candidate.track, offset_s, speed, slice(None), search=True)
+        offset_s = candidate.offset_s + (candidate.speed - speed) * len(self.mono_8k) / MONO_RATE / 2
+        return self._align(tracks, candidate.track, offset_s, speed)
 
-    def polish(self, found: Alignment, frames: np.ndarray) -> Alignment:
-        """A second look at the flagged frames, now that they are lined up."""
+    def refine(self, found: Alignment, frames: np.ndarray) -> Alignment:
+        """Refine the offset and speed on the flagged frames alone."""
         if abs(found.speed - 1) < _CLOCK_ERROR:
             offset_s = found.offset_s + (found.speed - 1) * float(np.flatnonzero(frames).mean()) * FRAME_S
-            unchanged = self._align(found.tracks, found.track, offset_s, 1.0, frames, search=False, doubt=_SIGNIFICANT)
+            unchanged = self._align(found.tracks, found.track, offset_s, 1.0, frames, sigmas=_SIGNIFICANT)
             if unchanged.speed == 1:
                 return unchanged
-        return self._align(found.tracks, found.track, found.offset_s, found.speed, frames, search=False)
+        return self._align(found.tracks, found.track, found.offset_s, found.speed, frames)
 
     def scan(self, tracks: Tracks, track: Track) -> Alignment:
         """The best offset at the track's own speed, by correlating with all of it. Needs no fingerprint."""
-        offset_s = _correlate(self._sketch, tracks, track, 0, track.duration_s)
-        return self._align(tracks, track, offset_s, 1.0, slice(None), search=True)
+        offset_s = _correlate(self.mono_8k, tracks, track, 0, track.duration_s)
+        return self._align(tracks, track, offset_s, 1.0)
 
     def rescan(self, found: Alignment, frames: slice) -> Alignment:
         """Where some frames lie in a track that other frames matched, as after a loop or a cut."""
         start, stop = frames.start * STFT.hop_samples, frames.stop * STFT.hop_samples
-        part = soxr.resample(self._sketch[start:stop], SKETCH_RATE, SKETCH_RATE * found.speed, "LQ")
+        part = soxr.resample(self.mono_8k[start:stop], MONO_RATE, MONO_RATE * found.speed, "LQ")
         at_s = _correlate(part, found.tracks, found.track, found.offset_s - _NEAR_S, found.offset_s + _NEAR_S)
-        offset_s = at_s - start / SKETCH_RATE * found.speed
-        return self._align(found.tracks, found.track, offset_s, found.speed, frames, search=False)
+        offset_s = at_s - start / MONO_RATE * found.speed
+        return self._align(found.tracks, found.track, offset_s, found.speed, frames)
 
     def _align(
-        self,
-        tracks: Tracks,
-        track: Track,
-        offset_s: float,
-        speed: float,
-        frames: slice | np.ndarray,
-        *,
-        search: bool,
-        doubt: float = 0.0,
+        self, tracks: Tracks, track: Track, offset_s: float, speed: float, frames: _Frames = _ALL, sigmas: float = 0.0
     ) -> Alignment:
-        start, samples = round(offset_s * SKETCH_RATE), len(self._sketch)
-        part = tracks.sketch(track, start, int(samples * speed) + 64)
-        part = part if speed == 1 else soxr.resample(part, SKETCH_RATE * speed, SKETCH_RATE, "MQ")
+        """Correct a rough offset and speed from these frames. With all of them, the speed is searched for widely."""
+        start, samples = round(offset_s * MONO_RATE), len(self.mono_8k)
+        part = tracks.mono_8k(track, start, int(samples * speed) + 64)
+        part = part if speed == 1 else soxr.resample(part, MONO_RATE * speed, MONO_RATE, "MQ")
         cross = self._phases * _phases(part[:samples]).conj()  # (frames, bins)
         hops = np.arange(len(cross), dtype=np.float32)[:, None]
-        drift = _search_drift(cross) if search else 0.0
-        steady = cross * _phasor(-drift * hops * _TURN)
-        lead, _ = _peak(steady[frames])
-        steady *= _phasor(-lead / STFT.hop_samples * _TURN)
+        drift = _search_drift(cross) if frames is _ALL else 0.0
+        steady = cross * _phasor(-drift * hops * _PHASE_PER_HOP)
+        lag, _ = _peak(steady[frames])
+        steady *= _phasor(-lag / STFT.hop_samples * _PHASE_PER_HOP)
         agreeing = steady * _response(steady[frames]).conj()
-        nudge = _drift_step(agreeing[frames], hops[frames], doubt)
-        more_lead, sharpness = _peak(steady[frames] * _phasor(-nudge * hops[frames] * _TURN))
-        offset_s = (start + (lead + more_lead) * speed) / SKETCH_RATE
-        return Alignment(tracks, track, offset_s, speed * (1 + drift + nudge), sharpness, agreeing.real.mean(1))
+        correction = _drift_step(agreeing[frames], hops[frames], sigmas)
+        more_lag, sharpness = _peak(steady[frames] * _phasor(-correction * hops[frames] * _PHASE_PER_HOP))
+        offset_s = (start + (lag + more_lag) * speed) / MONO_RATE
+        return Alignment(tracks, track, offset_s, speed * (1 + drift + correction), sharpness, agreeing.real.mean(1))
 
 
 def _correlate(part: np.ndarray, tracks: Tracks, track: Track, from_s: float, to_s: float) -> float:
-    """The time in the track, within these bounds, at which a sketch fits best."""
+    """The time in the track, within these bounds, at which `part` (8 kHz) fits best, by GCC-PHAT."""
     size = 1 << max(2 * len(part), 1 << 14).bit_length()
-    first, last = (round(np.clip(seconds, 0, track.duration_s) * SKETCH_RATE) for seconds in (from_s, to_s))
+    first, last = (round(np.clip(seconds, 0, track.duration_s) * MONO_RATE) for seconds in (from_s, to_s))
     wanted, best = np.fft.rfft(part, size, norm="ortho").conj(), (0.0, 0)
     for start in range(first - len(part), last, size - len(part)):
-        cross = np.fft.rfft(tracks.sketch(track, start, size), norm="ortho") * wanted
+        cross = np.fft.rfft(tracks.mono_8k(track, start, size), norm="ortho") * wanted
         magnitude = np.abs(cross)
-        correlation = np.abs(
-            np.fft.irfft(cross * (1 / (magnitude + 1e-3 * magnitude.mean() + 1e-30)))[: size - len(part)]
-        )
+        whitened = cross * (1 / (magnitude + 1e-3 * magnitude.mean() + 1e-30))
+        correlation = np.abs(np.fft.irfft(whitened)[: size - len(part)])
         best = max(best, (float(correlation.max()), start + int(correlation.argmax())))
-    return best[1] / SKETCH_RATE
+    return best[1] / MONO_RATE
 
 
-def _phases(sketch: np.ndarray) -> np.ndarray:
+def _phases(mono_8k: np.ndarray) -> np.ndarray:
     """Unit phasors (frames, bins), fading to zero where there is next to no sound."""
-    spectrum = STFT.forward(sketch).T[:, _BINS[0] : _BINS[-1] + 1]
+    spectrum = STFT.forward(mono_8k).T[:, _BINS[0] : _BINS[-1] + 1]
     magnitude = np.abs(spectrum)
     return spectrum * (1 / (magnitude + (0.03 * magnitude.mean() + 1e-20)))
 
@@ -130,7 +124,7 @@ def _phasor(angle: np.ndarray) -> np.ndarray:
 
 
 def _search_drift(cross: np.ndarray) -> float:
-    """A wrong speed turns each bin's phase at a rate proportional to its frequency: find that slope."""
+    """The speed error ε, which turns bin k's phase by πkε a hop: the strongest such line in an FFT over time."""
     size, bins = max(512, 2 * len(cross)), 200
     rates = np.abs(np.fft.fft(cross[:, :bins].T, size, norm="ortho")) ** 2
     rates /= rates.mean(1, keepdims=True) + 1e-20
@@ -144,8 +138,8 @@ def _peak(cross: np.ndarray) -> tuple[float, float]:
     # The envelope ignores a constant phase shift, such as inverted polarity.
     envelope = np.abs(np.fft.ifft(cross.sum(0).conj(), size))
     best = int(envelope.argmax())
-    lead = ((best + size // 2) % size - size // 2) / _OVERSAMPLING
-    return lead, float(envelope[best] / (np.median(envelope) + 1e-20))
+    lag = ((best + size // 2) % size - size // 2) / _OVERSAMPLING
+    return lag, float(envelope[best] / (np.median(envelope) + 1e-20))
 
 
 def _response(cross: np.ndarray) -> np.ndarray:
@@ -154,12 +148,12 @@ def _response(cross: np.ndarray) -> np.ndarray:
     return smooth / (np.abs(smooth) + 1e-20)
 
 
-def _drift_step(agreeing: np.ndarray, hops: np.ndarray, doubt: float) -> float:
-    """One Newton step on the speed, about the middle of the frames that agree; 0 if within `doubt` standard errors."""
-    trust = moving_mean(agreeing.real.mean(1), 5).clip(0)
-    time = hops[:, 0] - (trust @ hops[:, 0]) / (trust.sum() + 1e-20)
-    curvature = (trust * time**2) @ agreeing.real @ _TURN**2
-    slopes = trust * time * (agreeing.imag @ _TURN)  # each frame's part of the gradient
-    if curvature <= 0 or abs(slopes.sum()) <= doubt * np.linalg.norm(slopes):
+def _drift_step(agreeing: np.ndarray, hops: np.ndarray, sigmas: float) -> float:
+    """One Newton step on the speed, about the middle of the frames that agree; 0 within `sigmas` standard errors."""
+    weight = moving_mean(agreeing.real.mean(1), 5).clip(0)
+    time = hops[:, 0] - (weight @ hops[:, 0]) / (weight.sum() + 1e-20)
+    curvature = (weight * time**2) @ agreeing.real @ _PHASE_PER_HOP**2
+    slopes = weight * time * (agreeing.imag @ _PHASE_PER_HOP)  # each frame's part of the gradient
+    if curvature <= 0 or abs(slopes.sum()) <= sigmas * np.linalg.norm(slopes):
         return 0.0
     return float(np.clip(slopes.sum() / curvature, -1e-4, 1e-4))

@@ -1,24 +1,25 @@
 """Adapt a filter and a gain curve so that an aligned track matches the music in a clip.
 
-The model is  music = gain(t) · (filter * track).  Filter and gain take turns at a least-mean-squares
-fit, in which each cell's error is divided by the power left in it: where the event is loud, the
-filter stops learning. Every step is an exact minimisation, so there is no step size to diverge.
+The clip X is modelled from the track R as g(t) H(f) R. H and g take turns to minimise Σ w |X − gHR|², where w is the
+inverse of the power that the last pass left in each cell: where the event is loud, the filter stops learning.
+Every step is an exact minimisation, so there is no step size to diverge.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from bgmsep.backend.arrays import TINY, Array, as_float, at_least, fused, namespace, pad, power, sum_channels, transpose
-from bgmsep.backend.transfers import constant
+from bgmsep.backend.arrays import HUGE, TINY, Array, as_float, at_least, fused, namespace, pad, power, sum_channels
+from bgmsep.backend.transfers import constant, upload
 from bgmsep.dsp import bands
 from bgmsep.dsp.convolution import convolve
 from bgmsep.dsp.lengths import Lengths
 from bgmsep.dsp.smoothing import interpolate, ramp
 from bgmsep.dsp.stft import Stft
+from bgmsep.tracks.locating import Layers
 
 _PASSES = 6
-_CODEC_NOISE = 3e-4  # no cell is trusted beyond this share of its power
+_CODEC_NOISE = 3e-4  # the least residual assumed in a cell, as a share of its power
 _STIFFNESS = 150.0  # of the gain curve, against the evidence of a frame
 _RIGID = 60.0  # times stiffer where the gain is level
 _LEVEL = 0.015  # a change from frame to frame that still counts as level
@@ -31,7 +32,23 @@ class Cancelled(NamedTuple):
     leftover: Array  # (clips, frames): the mean log power that remains
 
 
-def cancel(spectrum: Array, frames: Lengths, tracks: Array, stft: Stft, allowed: Array) -> Cancelled:
+def cancel_layers(spectrum: Array, frames: Lengths, layers: Layers) -> tuple[Array, Array]:
+    """The music (clips, channels, samples) of each frame's best layer, and where each is (layers, clips, frames)."""
+    xp, stft, results, leftovers = namespace(spectrum), layers.stft, [], []
+    for layer in range(layers.count):
+        tracks, allowed = upload(layers.read(layer), spectrum)
+        results.append(_cancel(spectrum, frames, tracks, stft, allowed))
+        is_absent = 1 - xp.max(allowed, axis=-1, keepdims=True)
+        leftovers.append(frames.moving_mean(results[-1].leftover, 1) + HUGE * is_absent)
+    if len(results) == 1:
+        return results[0].music, results[0].music_active[None, ...]
+    best, samples = xp.argmin(xp.stack(leftovers), axis=0), layers.shape[-1]
+    gains = (ramp(as_float(best == layer), stft.hop_samples, samples)[:, None, :] for layer in range(layers.count))
+    music = sum(result.music * gain for result, gain in zip(results, gains, strict=True))
+    return music, xp.stack([result.music_active & (best == layer) for layer, result in enumerate(results)])
+
+
+def _cancel(spectrum: Array, frames: Lengths, tracks: Array, stft: Stft, allowed: Array) -> Cancelled:
     """Predict the music in `spectrum` (clips, channels, bins, frames) from `tracks` (clips, inputs, samples).
 
     `allowed` (clips, frames) is 1 where the track may play, and 0 elsewhere.
@@ -39,27 +56,28 @@ def cancel(spectrum: Array, frames: Lengths, tracks: Array, stft: Stft, allowed:
     xp = namespace(spectrum)
     reference = stft.forward(tracks)
     conjugate = xp.conj(reference)
-    heard = bands.pool(sum_channels(power(spectrum)))  # (clips, BANDS, frames)
+    observed = bands.pool(sum_channels(power(spectrum)))  # (clips, BANDS, frames)
     cross = _band_products(spectrum, conjugate)  # (clips, BANDS, channels, inputs, frames)
-    own = _band_products(reference, conjugate)  # (clips, BANDS, inputs, inputs, frames)
-    floor = _CODEC_NOISE * heard + (1e-7 * frames.overall_mean(heard) + TINY)
-    cells, limit = bands.widths(heard) * spectrum.shape[1], allowed[:, None, :]
+    auto = _band_products(reference, conjugate)  # (clips, BANDS, inputs, inputs, frames)
+    floor = _CODEC_NOISE * observed + (1e-7 * frames.overall_mean(observed) + TINY)
+    cells, limit = bands.widths(observed) * spectrum.shape[1], allowed[:, None, :]
     inputs = xp.sum(as_float(xp.any(tracks != 0, axis=-1)), axis=-1)[:, None, None, None]
-    gain, left = _first_gain(heard, xp.real(own[:, :, 0, 0, :]), limit), heard
-    for turn in range(_PASSES):
-        weight = cells / (_blur(left) + floor)
-        response = _fit_response(cross, own, weight, gain, inputs)
-        shared, predicted = _apply_response(response, cross, own)
-        evidence, certainty = xp.sum(weight * shared, axis=1) * allowed, xp.sum(weight * predicted, axis=1)
-        gain = _fit_gain(evidence, certainty, gain[:, 0, :] if turn else None, frames)[:, None, :]
-        left = _remaining(heard, gain, shared, predicted)
+    gain, residual = _first_gain(observed, xp.real(auto[:, :, 0, 0, :]), limit), observed
+    for number in range(_PASSES):
+        weight = cells / (_blur(residual) + floor)
+        response = _fit_response(cross, auto, weight, gain, inputs)
+        product, predicted = _apply_response(response, cross, auto)
+        evidence, certainty = xp.sum(weight * product, axis=1) * allowed, xp.sum(weight * predicted, axis=1)
+        gain = _fit_gain(evidence, certainty, gain[:, 0, :] if number else None, frames)[:, None, :]
+        residual = _remaining(observed, gain, product, predicted)
     significance = frames.moving_mean(evidence, 5) * 11**0.5 / xp.sqrt(frames.moving_mean(certainty, 5) + TINY)
-    music_active = frames.dilate(frames.close(significance > _SIGNIFICANT, 24), 3) & (
-        allowed > 0
-    )  # a loud event hides it
+    # Close the gaps in which a loud event hides the track.
+    music_active = frames.dilate(frames.close(significance > _SIGNIFICANT, 24), 3) & (allowed > 0)
     gain = gain * as_float(music_active)[:, None, :]
     music = _filter(tracks, response, stft) * ramp(gain, stft.hop_samples, tracks.shape[-1])
-    return Cancelled(music, music_active, xp.mean(xp.log(_remaining(heard, gain, shared, predicted) + floor), axis=1))
+    return Cancelled(
+        music, music_active, xp.mean(xp.log(_remaining(observed, gain, product, predicted) + floor), axis=1)
+    )
 
 
 def _band_products(left: Array, right: Array) -> Array:
@@ -69,52 +87,52 @@ def _band_products(left: Array, right: Array) -> Array:
     )
 
 
-def _first_gain(heard: Array, track: Array, limit: Array) -> Array:
-    """Where the clip is far quieter than the track, blame the gain; or those frames would teach a filter of zero."""
-    xp = namespace(heard)
-    heard, track = (xp.sum(band_power, axis=1, keepdims=True) for band_power in (heard, track))
-    usual = xp.sum(heard * limit, axis=-1, keepdims=True) / (xp.sum(track * limit, axis=-1, keepdims=True) + TINY)
-    return limit * xp.sqrt(heard / (heard + 0.03 * usual * track + TINY))
+def _first_gain(observed: Array, track: Array, limit: Array) -> Array:
+    """A gain near 1, but low where the clip is far quieter than the track, so that such frames do not zero H."""
+    xp = namespace(observed)
+    observed, track = (xp.sum(band_power, axis=1, keepdims=True) for band_power in (observed, track))
+    usual = xp.sum(observed * limit, axis=-1, keepdims=True) / (xp.sum(track * limit, axis=-1, keepdims=True) + TINY)
+    return limit * xp.sqrt(observed / (observed + 0.03 * usual * track + TINY))
 
 
 @fused
-def _remaining(heard: Array, gain: Array, shared: Array, predicted: Array) -> Array:
-    return at_least(heard - gain * (2 * shared - gain * predicted), 0.0)
+def _remaining(observed: Array, gain: Array, product: Array, predicted: Array) -> Array:
+    return at_least(observed - gain * (2 * product - gain * predicted), 0.0)
 
 
 def _blur(cells: Array) -> Array:
-    """Mix each cell with its four neighbours, so that no cell sets its own weight."""
+    """Mix each cell with its four neighbours, so that no cell sets its weight alone."""
     edged = pad(pad(cells, 1, 1), 1, 1, axis=-2)
     return 0.4 * cells + 0.15 * (edged[:, :-2, 1:-1] + edged[:, 2:, 1:-1] + edged[:, 1:-1, :-2] + edged[:, 1:-1, 2:])
 
 
-def _fit_response(cross: Array, own: Array, weight: Array, gain: Array, inputs: Array) -> Array:
+def _fit_response(cross: Array, auto: Array, weight: Array, gain: Array, inputs: Array) -> Array:
     """Each band's filter (clips, BANDS, channels, inputs), shrunk to zero where the track is too faint to tell."""
     xp = namespace(cross)
     target, gram = (
         (products @ xp.astype(w, products.dtype)[:, :, None, :, None])[..., 0]
-        for products, w in ((cross, weight * gain), (own, weight * gain * gain))
+        for products, w in ((cross, weight * gain), (auto, weight * gain * gain))
     )
-    identity = xp.eye(own.shape[2], dtype=own.dtype, device=own.device)
+    identity = xp.eye(auto.shape[2], dtype=auto.dtype, device=auto.device)
     ridge = 1e-5 * xp.sum(gram * identity, axis=(-2, -1), keepdims=True) + 1e-12
-    response = transpose(xp.linalg.solve(transpose(gram + ridge * identity), transpose(target)))
+    response = xp.linalg.solve((gram + ridge * identity).mT, target.mT).mT
     explained = xp.real(xp.sum(response * xp.conj(target), axis=-1, keepdims=True))
     return response * at_least(1 - 1.5 * inputs / at_least(explained, TINY), 0.0)
 
 
-def _apply_response(response: Array, cross: Array, own: Array) -> tuple[Array, Array]:
-    """Per band and frame: the prediction's product with the clip, and its own power."""
+def _apply_response(response: Array, cross: Array, auto: Array) -> tuple[Array, Array]:
+    """Re(X (HR)*) and |HR|², each (clips, BANDS, frames)."""
     xp, lead, frames = namespace(cross), cross.shape[:2], cross.shape[-1]
-    mixes = (xp.conj(response), transpose(response) @ xp.conj(response))
-    shared, predicted = (
+    mixes = (xp.conj(response), response.mT @ xp.conj(response))
+    product, predicted = (
         xp.real(xp.reshape(mix, (*lead, 1, -1)) @ xp.reshape(products, (*lead, -1, frames)))[..., 0, :]
-        for mix, products in zip(mixes, (cross, own), strict=True)
+        for mix, products in zip(mixes, (cross, auto), strict=True)
     )
-    return shared, predicted
+    return product, predicted
 
 
 def _fit_gain(evidence: Array, certainty: Array, last: Array | None, frames: Lengths) -> Array:
-    """The gain of each frame; where a frame says little, its neighbours decide."""
+    """The g (clips, frames) that minimises Σ certainty · g² − 2 evidence · g + stiffness · (Δg)²."""
     xp, size = namespace(evidence), evidence.shape[-1]
     stiffness = _STIFFNESS * as_float(frames.valid(evidence)[:, 1:])
     if last is not None:  # held stiffly where the curve was level last time, and loosely where it ducked or faded
@@ -122,7 +140,7 @@ def _fit_gain(evidence: Array, certainty: Array, last: Array | None, frames: Len
     earlier, later = pad(stiffness, 1, 0), pad(stiffness, 0, 1)
     same, following = (xp.eye(size, k=k, dtype=xp.float32, device=evidence.device) for k in (0, 1))
     links = following * later[..., None]
-    system = same * (certainty + 1e-3 + earlier + later)[..., None] - links - transpose(links)
+    system = same * (certainty + 1e-3 + earlier + later)[..., None] - links - links.mT
     return at_least(xp.linalg.solve(system, evidence[..., None])[..., 0], 0.0)
 
 

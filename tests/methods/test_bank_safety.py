@@ -92,11 +92,11 @@ def test_threads_read_the_right_audio(root):
         soundfile.write(root / f"{seed}.flac", scene.music(4, seed + 1), RATE)
     music = Bank.build(music=sorted(root.glob("*.flac"))).music
     requests = [(track, start, 70_000) for track in music.tracks for start in (0, 60_000)]
-    expected = [(music.audio(*request), music.sketch(*request)) for request in requests]
+    expected = [(music.audio(*request), music.mono_8k(*request)) for request in requests]
 
     def is_right(number):
-        request, (audio, sketch) = requests[number % 6], expected[number % 6]
-        return np.array_equal(music.audio(*request), audio) and np.array_equal(music.sketch(*request), sketch)
+        request, (audio, mono_8k) = requests[number % 6], expected[number % 6]
+        return np.array_equal(music.audio(*request), audio) and np.array_equal(music.mono_8k(*request), mono_8k)
 
     with ThreadPoolExecutor(8) as pool:
         assert all(pool.map(is_right, range(1200)))

@@ -9,7 +9,8 @@ from bgmsep.backend.arrays import power, sum_channels
 from bgmsep.bank import templates
 from bgmsep.dsp import bands
 from bgmsep.models.features import MONO_PLANES, PLANES, input_planes
-from bgmsep.models.registry import SHIPPED, Prior
+from bgmsep.models.prior import Prior
+from bgmsep.models.registry import SHIPPED
 from bgmsep.models.unet import SIZES
 from tests.helpers import RATE, improvement
 
@@ -102,5 +103,5 @@ def test_a_source_to_one_side_is_off_the_centre_but_in_the_dominant_direction(ev
 
 def test_an_example_claims_the_cells_of_its_own_sound(mixture, event, music):
     share = planes_of(mixture, example=bgmsep.synthetic.scene.event(seed=4))[0][..., PLANES - 2] / 2
-    own, other = (planes_of(sound)[1] for sound in (event, music))
-    assert np.average(share, weights=own) > np.average(share, weights=other) + 0.3
+    wanted, other = (planes_of(sound)[1] for sound in (event, music))
+    assert np.average(share, weights=wanted) > np.average(share, weights=other) + 0.3

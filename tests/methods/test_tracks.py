@@ -66,9 +66,9 @@ def test_an_edited_track_is_found_in_a_bank(edit, song, bank, event):
 
 @pytest.mark.parametrize("hush", [0, 1e-7])
 def test_a_muted_stretch_does_not_spoil_the_rest(song, event, rng, hush):
-    heard = np.arange(LENGTH) >= 2 * RATE
-    mixture = (event + part(song, 7)) * heard + hush * rng.standard_normal(LENGTH)
-    assert improvement(separate(mixture, RATE, "lms", reference=(song, RATE)).foreground, mixture, event * heard) > 20
+    unmuted = np.arange(LENGTH) >= 2 * RATE
+    mixture = (event + part(song, 7)) * unmuted + hush * rng.standard_normal(LENGTH)
+    assert improvement(separate(mixture, RATE, "lms", reference=(song, RATE)).foreground, mixture, event * unmuted) > 20
 
 
 def test_stereo_with_swapped_channels(song, event):
@@ -146,8 +146,8 @@ def test_a_reference_that_is_not_there_subtracts_nothing(method, kind, mixture, 
 
 def test_auto_turns_down_the_codec_noise_that_cancelling_lays_bare(song, bank, event, tmp_path):
     truth = event * (np.arange(LENGTH) < 5 * RATE)
-    coded, _ = bgmsep.media.read(make_media(tmp_path / "in.m4a", 0.5 * (truth + part(song, 7))))
-    filtered, cleaned = (separate(coded[0], RATE, method, bank=bank).foreground for method in ("lms", "auto"))
+    encoded, _ = bgmsep.media.read(make_media(tmp_path / "in.m4a", 0.5 * (truth + part(song, 7))))
+    filtered, cleaned = (separate(encoded[0], RATE, method, bank=bank).foreground for method in ("lms", "auto"))
     assert np.median(part(cleaned, 6, 3) ** 2) < 0.5 * np.median(part(filtered, 6, 3) ** 2)  # pre-echo aside
     assert (
         bgmsep.sdr(part(cleaned, 0, 5), part(truth, 0, 5) / 2)

@@ -4,10 +4,9 @@ import soundfile
 
 from bgmsep import InputError
 from bgmsep.backend.devices import CPU
-from bgmsep.methods import Guide
-from bgmsep.methods.masking import mask_music
+from bgmsep.methods import Guide, mask_music
 from bgmsep.models.features import PLANES
-from bgmsep.models.registry import Prior
+from bgmsep.models.prior import Prior
 from bgmsep.models.training import singing
 from bgmsep.models.training.data import read_libraries
 from bgmsep.models.training.mixtures import Mixer

@@ -24,10 +24,10 @@ def loss(
     mask = torch.sigmoid(mask_logits.float())
     kept = mask * mask * mixture
     error_db = 10 * torch.log10((kept - 2 * mask * cross + event).mean((1, 2)).clamp(min=0) + _BEST_ERROR)
-    heard, wanted, whole = (
+    estimated, wanted, whole = (
         ((cells + 1e-6).log() * _COMPRESSION).exp() for cells in (kept, event.minimum(mixture), mixture)
     )
-    residue_db = 10 * torch.log10((heard - wanted).square().mean((1, 2)) / whole.square().mean((1, 2)) + 0.003)
+    residue_db = 10 * torch.log10((estimated - wanted).square().mean((1, 2)) / whole.square().mean((1, 2)) + 0.003)
     weight = torch.where((music_active.amax(1) > 0) & (event.amax((1, 2)) > 0), 1.0, _SINGLE_SOURCE_WEIGHT)
     activity = torch.nn.functional.binary_cross_entropy_with_logits(activity_logits.float(), music_active)
     return (weight * (error_db + _RESIDUE_WEIGHT * residue_db)).mean() + _ACTIVITY_WEIGHT * activity, error_db.mean()

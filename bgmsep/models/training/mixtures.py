@@ -13,7 +13,7 @@ from bgmsep.models.features import input_planes
 from bgmsep.models.training.sources import BINS, FRAMES, Libraries, Source, Studio
 from bgmsep.synthetic.sounds import Rng, log_uniform
 
-# A source costs as much as a mixture, so each serves in a few: new ones for each step, and how many stay in use.
+# Sources are costly, so each is reused. For each method of `Studio`: new sources a step, and the size of their pool.
 _POOLS = {
     "event": (2.2, 64),
     "speech": (1.0, 32),
@@ -68,12 +68,12 @@ class _Scene:
 
     def example(self) -> Example:
         rng, frames = self.rng, self.frames
-        heard = self._stretch() if rng.random() < 0.3 else np.ones(frames, np.float32)
-        event, templates = self._event(heard)
+        event_active = self._stretch() if rng.random() < 0.3 else np.ones(frames, np.float32)
+        event, templates = self._event(event_active)
         music = self._music()
         event_power, music_power = _frame_power(event), _frame_power(music)
         level_db = rng.uniform(*((-7, 7), (7, 24), (-10, 30))[rng.choice(3, p=[0.47, 0.41, 0.12])])
-        balance = (event_power @ heard + 1e-3) / (music_power @ heard + 1e-3)
+        balance = (event_power @ event_active + 1e-3) / (music_power @ event_active + 1e-3)
         music_gain = self._music_gain(event_power) * np.float32(np.sqrt(balance) * 10 ** (-level_db / 20))
         event_gain, kind = np.ones(frames, np.float32), rng.random()
         if kind < _NO_MUSIC_SHARE:
@@ -96,17 +96,17 @@ class _Scene:
             top = rng.choice([372, 512, 744, 744, 1024, 1400, 1500, 1500, 1700])
             mixture[..., top:], event[..., top:] = 0, 0
         if rng.random() < 0.2:
-            coded = self._quantise(mixture)
-            mixture, event = coded, event if music_gain.any() else coded
+            encoded = self._quantise(mixture)
+            mixture, event = encoded, event if music_gain.any() else encoded
         return _measure(mixture, event, templates, music_gain[::2] > 0)
 
-    def _event(self, heard: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    def _event(self, event_active: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """What is to be kept, and the templates of an example: right, wrong or absent."""
         rng, draw = self.rng, self.rng.random()
         kind = "speech" if draw < _SPEECH_SHARE else "instrument" if draw > 1 - _INSTRUMENT_SHARE else "event"
         source = self._draw(kind)
         event = self._place(self._crop(source)[0], diffuse_share=0.3 if kind == "event" else 0.08)
-        event *= heard.astype(np.complex64)[:, None]
+        event *= event_active.astype(np.complex64)[:, None]
         if rng.random() < (0.6 if kind == "speech" else 0.2):  # ambience, or a second sound
             other = self._draw("speech" if rng.random() < 0.12 else "event")
             gain = np.float32(log_uniform(rng, 0.02, 0.5 if kind == "speech" else 1))

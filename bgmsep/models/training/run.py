@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from bgmsep.errors import InputError
-from bgmsep.models.registry import Prior
+from bgmsep.models.prior import Prior
 from bgmsep.models.training.data import Folders, read_libraries
 from bgmsep.models.training.mixtures import Mixer
 from bgmsep.models.training.trainer import Progress, Trainer, initial_weights

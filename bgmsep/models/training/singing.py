@@ -60,9 +60,9 @@ def analyse(audio: np.ndarray) -> Analysis:
     """Pitch from 70 to 800 Hz, by the autocorrelation divided by the window's own (Boersma, 1993)."""
     low, window = np.pad(soxr.resample(audio, RATE, 8000, "LQ"), 160), signal.get_window("hann", 320)
     frames = np.lib.stride_tricks.sliding_window_view(low, 320)[::80] * window.astype(np.float32)
-    own, correlation = (fft.irfft(np.abs(fft.rfft(x, 512)) ** 2)[..., :117] for x in (window, frames))
+    of_window, correlation = (fft.irfft(np.abs(fft.rfft(x, 512)) ** 2)[..., :117] for x in (window, frames))
     loudness = np.sqrt(correlation[:, 0] + 1e-12)
-    correlation = correlation / own * own[0] / loudness[:, None] ** 2
+    correlation = correlation / of_window * of_window[0] / loudness[:, None] ** 2
     before, here, after = correlation[:, 9:-2], correlation[:, 10:-1], correlation[:, 11:]
     lags = np.arange(10, 116)
     best = np.arange(len(frames)), ((here - 0.04 * np.log2(lags)) * (here > before) * (here >= after)).argmax(1)

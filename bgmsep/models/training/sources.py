@@ -126,9 +126,9 @@ class Studio:
         """An impulse response: the direct sound, and a measured or a synthetic tail."""
         rng = self.rng
         if self.libraries.rooms and rng.random() < 0.4:
-            samples, own_rate = self.libraries.rooms.choose(rng)[0]
-            tail = samples[0, np.abs(samples[0]).argmax() :][: own_rate * 3 // 2].astype(np.float32)
-            tail = soxr.resample(np.pad(tail, (0, 100)), own_rate * rng.uniform(0.9, 2), rate, "QQ")
+            samples, room_rate = self.libraries.rooms.choose(rng)[0]
+            tail = samples[0, np.abs(samples[0]).argmax() :][: room_rate * 3 // 2].astype(np.float32)
+            tail = soxr.resample(np.pad(tail, (0, 100)), room_rate * rng.uniform(0.9, 2), rate, "QQ")
             tail /= np.linalg.norm(tail) + TINY
         else:
             tail = self._reverb(rate, log_uniform(rng, 0.15, 1), 1)[0]

@@ -31,7 +31,7 @@ class Progress(NamedTuple):
 
 
 class TorchUNet(UNet):
-    """The same network, with its primitives swapped for torch's own, which train twice as fast."""
+    """The same network, with its primitives swapped for torch's saved, which train twice as fast."""
 
     def _relu(self, x: torch.Tensor) -> torch.Tensor:
         return torch.relu(x)
@@ -135,8 +135,8 @@ class Trainer:
                 raise InputError(f"{checkpoint} is already at step {state['step']}; ask for more steps than that")
             for name, weight in self.weights.items():
                 weight.detach().copy_(state["weights"][name])
-            for optimiser, own in zip(self._optimisers, state["optimisers"], strict=True):
-                optimiser.load_state_dict(own)
+            for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=True):
+                optimiser.load_state_dict(saved)
             self.step, self._error_db = state["step"], state["error_db"]
         except (RuntimeError, EOFError, KeyError, TypeError, pickle.UnpicklingError) as error:
             raise InputError(f"{checkpoint} is damaged; remove it, and carry on with --start-from") from error
