@@ -1,3 +1,6 @@
+import sys
+from importlib.util import find_spec
+
 import numpy as np
 import padasip
 import pytest
@@ -5,8 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from bgmsep import BlockLms, InputError, Lms, Nlms
+from bgmsep import BgmsepError, BlockLms, InputError, Lms, Nlms
 from bgmsep.backend.transfers import to_numpy
+
+needs_numba = pytest.mark.skipif(not find_spec("numba"), reason="needs the filters extra")
+LMS, NLMS = (pytest.param(kind, marks=needs_numba) for kind in (Lms, Nlms))
 
 
 @pytest.fixture
@@ -15,6 +21,7 @@ def planted(rng):
     return reference, signal.lfilter(taps, 1, reference).astype(np.float32), taps
 
 
+@needs_numba
 @pytest.mark.parametrize(
     ("ours", "theirs", "step"), [(Lms, padasip.filters.FilterLMS, 0.01), (Nlms, padasip.filters.FilterNLMS, 0.5)]
 )
@@ -40,7 +47,8 @@ def test_the_block_filter_learns_a_planted_filter(on_backend, planted):
     np.testing.assert_allclose(to_numpy(adaptive.apply(on_backend(reference)))[0], desired, atol=1e-3)
 
 
-@given(cuts=st.lists(st.integers(0, 500), max_size=6), kind=st.sampled_from([Lms, Nlms, BlockLms]))
+@pytest.mark.parametrize("kind", [LMS, NLMS, BlockLms])
+@given(cuts=st.lists(st.integers(0, 500), max_size=6))
 def test_streaming_equals_one_call(cuts, kind):
     signals = np.random.default_rng(0).standard_normal((2, 500), np.float32)
     adaptive = kind(16)
@@ -49,7 +57,7 @@ def test_streaming_equals_one_call(cuts, kind):
     np.testing.assert_allclose(np.concatenate(pieces), adaptive.process(*signals)[0], atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", [Nlms, BlockLms])
+@pytest.mark.parametrize("kind", [NLMS, BlockLms])
 def test_silence_then_a_loud_tone_does_not_diverge(kind):
     reference = np.concatenate([np.zeros(2000), np.sin(np.arange(20_000) / 3)])
     output, error = kind(64, step=1.0).process(reference, 0.5 * np.roll(reference, 2))
@@ -57,6 +65,14 @@ def test_silence_then_a_loud_tone_does_not_diverge(kind):
     assert np.abs(error[-500:]).max() < 0.01
 
 
+@needs_numba
 def test_plain_lms_says_when_it_diverges(planted):
     with pytest.raises(InputError, match="lower the step"):
         Lms(16, step=1.0).process(*planted[:2])
+
+
+@pytest.mark.parametrize("kind", [Lms, Nlms])
+def test_without_numba_one_line_names_the_extra(kind, monkeypatch):
+    monkeypatch.setitem(sys.modules, "numba", None)
+    with pytest.raises(BgmsepError, match=rf"\Abgmsep.{kind.__name__} needs numba.*\[filters\].*\Z"):
+        kind(16)

@@ -6,18 +6,23 @@ import pytest
 import bgmsep
 from bgmsep import separate
 from bgmsep.backend.transfers import to_numpy
-from bgmsep.methods import method_names
+from bgmsep.methods import load_method, method_names
 from bgmsep.synthetic import scene
 from tests.helpers import RATE, improvement, with_and_without_the_network
 
 every_method = pytest.mark.parametrize("method", method_names())
 
 
-@pytest.mark.parametrize("stereo", [False, True])
+@pytest.fixture(params=["mono", "stereo"])
+def sources(request, event, music):
+    if request.param == "mono":
+        return event, music
+    return np.stack([event, 0.6 * event]), np.stack([music, np.roll(music, 50)])
+
+
 @every_method
-def test_removes_music_and_agrees_across_backends(method, on_backend, event, music, stereo):
-    if stereo:
-        event, music = np.stack([event, 0.6 * event]), np.stack([music, np.roll(music, 50)])
+def test_removes_music(method, on_backend, sources):
+    event, music = sources
     audio = on_backend(event + music)
     result = separate(audio, RATE, method, events=[(0.2, 9.9)])
     assert type(result.foreground) is type(audio)
@@ -25,10 +30,23 @@ def test_removes_music_and_agrees_across_backends(method, on_backend, event, mus
     assert (foreground.shape, foreground.dtype) == (event.shape, np.float32)
     np.testing.assert_allclose(foreground + to_numpy(result.music), event + music, atol=1e-6)
     assert improvement(foreground, event + music, event) > 6
-    assert (
-        bgmsep.sdr(foreground, separate(event + music, RATE, method, events=[(0.2, 9.9)], device="cpu").foreground) > 50
-    )
     assert result.findings.music_spans == ((0, 10),)
+
+
+@pytest.mark.parametrize("on_backend", ["strict", "cupy"], indirect=True)
+@every_method
+def test_other_backends_agree_with_numpy(method, on_backend, sources):
+    kinds = []
+
+    def watched(clips, guide):
+        kinds.append(type(clips.audio))
+        return load_method(method)(clips, guide)
+
+    mixture = sum(sources)
+    got = separate(on_backend(mixture), RATE, watched, events=[(0.2, 9.9)]).foreground
+    expected = separate(mixture, RATE, watched, events=[(0.2, 9.9)], device="cpu").foreground
+    assert kinds == [type(on_backend(mixture)), np.ndarray]
+    assert bgmsep.sdr(to_numpy(got), expected) > 50
 
 
 @every_method
