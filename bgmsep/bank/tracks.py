@@ -85,7 +85,7 @@ class Tracks:
     is_named = False  # whether the user gave it as a reference, which is worth a slower search
 
     def find(self, fingerprints: Array, middles: Array) -> list[list[Candidate]]:
-        """For each clip of a batch, the tracks that match its fingerprints, best first. No audio is read."""
+        """For each clip of a batch, the tracks that match its fingerprints, best first. Reads no audio."""
         if not self.tracks:
             return [[] for _ in range(middles.shape[0])]
         index, starts = self._index
@@ -235,12 +235,8 @@ def store(connection: sqlite3.Connection, track: EncodedTrack) -> None:
         connection.execute("INSERT INTO sketches VALUES (?, ?)", (cursor.lastrowid, track.mono_8k))
         connection.execute("INSERT INTO prints VALUES (?, ?)", (cursor.lastrowid, track.fingerprints))
         name, _, *sizes = track.row
-        parts = {
-            "row": _row_bytes((name, *sizes)),
-            "sketch": track.mono_8k,
-            "prints": track.fingerprints,
-        }  # stored names
-        for part, value in parts.items():
+        stored = {"row": _row_bytes((name, *sizes)), "sketch": track.mono_8k, "prints": track.fingerprints}
+        for part, value in stored.items():
             record_checksum(connection, f"{part} of track {cursor.lastrowid}", value)
         blocks = ((cursor.lastrowid, number, flac) for number, flac in enumerate(track.blocks))
         connection.executemany("INSERT INTO blocks VALUES (?, ?, ?)", blocks)

@@ -122,10 +122,10 @@ def _fit_response(cross: Array, auto: Array, weight: Array, gain: Array, inputs:
 
 def _apply_response(response: Array, cross: Array, auto: Array) -> tuple[Array, Array]:
     """Re(X (HR)*) and |HR|², each (clips, BANDS, frames)."""
-    xp, lead, frames = namespace(cross), cross.shape[:2], cross.shape[-1]
+    xp, batch, frames = namespace(cross), cross.shape[:2], cross.shape[-1]
     mixes = (xp.conj(response), response.mT @ xp.conj(response))
     product, predicted = (
-        xp.real(xp.reshape(mix, (*lead, 1, -1)) @ xp.reshape(products, (*lead, -1, frames)))[..., 0, :]
+        xp.real(xp.reshape(mix, (*batch, 1, -1)) @ xp.reshape(products, (*batch, -1, frames)))[..., 0, :]
         for mix, products in zip(mixes, (cross, auto), strict=True)
     )
     return product, predicted
