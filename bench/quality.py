@@ -1,9 +1,8 @@
-"""What the scorecard leaves out: each part alone, the peers, the oracle, detection, and long recordings.
+"""What bench.score leaves out: each part alone, the peers, the oracle, detection, and long recordings.
 
-python -m bench.quality [--split validation] [--clips 144] [parts] [detection] [long] [suggestions]
+python -m bench.quality [--corpus FOLDER] [--split validation] [--clips 144] [parts] [detection] [long] [suggestions]
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 
@@ -13,7 +12,8 @@ import numpy as np
 import bgmsep
 from avel.annotate import hearing
 from bench import recipes
-from bench.corpus import RATE, corpus, scorecard
+from bench.mixtures import RATE, Corpus, corpus_parser, loud_clips, mono
+from bench.score import improvements
 from bench.speed.inputs import write_video
 from bgmsep.dsp.masks import soft_mask
 from bgmsep.media import VideoSource
@@ -27,7 +27,7 @@ def oracle(clip):
 
 def ours(method, *, marked=False, label=None, prior=True):
     def clean(clip):
-        events = [(clip.span.start / RATE, clip.span.stop / RATE)] if marked else None
+        events = [clip.span_s] if marked else None
         name = label(clip) if label else None
         return bgmsep.separate(clip.mixture, RATE, method, events=events, label=name, prior=prior).foreground
 
@@ -35,7 +35,7 @@ def ours(method, *, marked=False, label=None, prior=True):
 
 
 def parts(data, count):
-    """The starter bank holds the training split's events, as the scorecard's bank does."""
+    """The starter bank holds the training split's events, as bench.score's bank does."""
     right, wrong = (lambda clip: clip.label), (lambda clip: "rooster" if clip.label == "rain" else "rain")
     rows = {
         "self-nmf": (ours("self-nmf"), "gap", "full"),
@@ -53,13 +53,13 @@ def parts(data, count):
         "oracle Wiener mask": (oracle, "gap", "full"),
     }
     for name, (clean, *kinds) in rows.items():
-        scores = (f"{kind} {scorecard().measure(clean, data.clips(kind, count))[0]:5.2f} dB" for kind in kinds)
+        scores = (f"{kind} {improvements(clean, loud_clips(data, kind, count))[0].mean():5.2f} dB" for kind in kinds)
         print(f"{name:32s}", *scores, flush=True)
 
 
 def detection(data, count):
     for kind in ("gap", "full", "novel"):
-        clips = data.clips(kind, count)
+        clips = loud_clips(data, kind, count)
         found, false = (
             np.mean([bgmsep.detect(getattr(c, field), RATE).has_music for c in clips]) for field in ("mixture", "event")
         )
@@ -68,10 +68,10 @@ def detection(data, count):
 
 def long(data, count):
     """The track changes every 30 s. Compare cleaning the whole with cleaning each 30 s apart."""
-    rng, clips, events, mixtures = np.random.default_rng(0), data.clips("full", count), [], []
-    for number, track in enumerate(data.music):
+    rng, clips, events, mixtures = np.random.default_rng(0), loud_clips(data, "full", count), [], []
+    for number, track in enumerate(data.music()):
         event = np.concatenate([clips[i].event for i in rng.permutation(count)[:3]])
-        music = np.resize(scorecard().load(track).mean(0), len(event))
+        music = np.resize(mono(track), len(event))
         events.append(event)
         mixtures.append(event + music * np.float32(event.std() / music.std() * 10 ** ((-5, 0, 5)[number % 3] / 20)))
     for method in ("self-nmf", "template-nmf", "lms"):
@@ -88,7 +88,7 @@ def suggestions(data, count):
     """Of the labelling page, where an event fills half of each clip and music all of it."""
     near = music = 0
     with tempfile.TemporaryDirectory() as scratch:
-        for clip in data.clips("gap", count):
+        for clip in loud_clips(data, "gap", count):
             video = write_video(Path(scratch, "clip.mp4"), [np.tile(clip.mixture, (2, 1))])
             found = hearing.listen(VideoSource.open(video), Path(scratch, "sound.wav"))
             near += max(abs(found.onset_s - clip.span.start / RATE), abs(found.offset_s - clip.span.stop / RATE)) < 0.5
@@ -97,12 +97,11 @@ def suggestions(data, count):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("tables", nargs="*", default=["parts", "detection", "long", "suggestions"])
-    parser.add_argument("--split", choices=["test", "validation"], default="test")
-    parser.add_argument("--clips", type=int, default=144)
+    tables = {table.__name__: table for table in (parts, detection, long, suggestions)}
+    parser = corpus_parser(__doc__, clips=144)
+    parser.add_argument("tables", nargs="*", default=list(tables))
     args = parser.parse_args()
-    for table in args.tables:
-        {"parts": parts, "detection": detection, "long": long, "suggestions": suggestions}[table](
-            corpus(args.split), args.clips
-        )
+    if unknown := set(args.tables) - set(tables):
+        parser.error(f"no table is called {unknown.pop()}")
+    for name in args.tables:
+        tables[name](Corpus(args.corpus, args.split), args.clips)

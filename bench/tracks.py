@@ -1,22 +1,30 @@
 """Cancel known tracks through the edits that short videos make, and count false matches.
 
-    python -m bench.tracks [--split validation] [--clips 48] [CASE ...]
+    python -m bench.tracks [--corpus FOLDER] [--split validation] [--clips 48] [CASE ...]
 
-Every clip is 10 s: an event throughout, under equalised music at -5, 0 or +5 dB, coded as AAC.
+Every clip is 10 s: an event throughout, under equalised music at -5, 0 or +5 dB, encoded as AAC.
 The score is the SI-SDR improvement of `lms` with a bank of the training and the split's tracks.
 """
 
-import argparse
 import time
 
 import numpy as np
 from scipy import signal
 
 import bgmsep
-from bench.corpus import RATE, corpus, scorecard
-
-LENGTH = 10 * RATE
-TARGET_DB = 15
+from bench.mixtures import (
+    LENGTH,
+    LOUD_DB,
+    RATE,
+    Corpus,
+    as_aac,
+    corpus_parser,
+    equalised,
+    loud_clips,
+    mixed,
+    panned,
+    stereo,
+)
 
 
 def excerpt(track, rng, samples=LENGTH):
@@ -56,26 +64,23 @@ CASES = {
 
 
 def mixture(case, clip, level_db, rng):
-    card = scorecard()
-    music = signal.lfilter(*signal.butter(1, [120, 9000], "band", fs=RATE), CASES[case](card.load(clip.track), rng))
-    event = card.place_in_stereo(clip.event, rng) if case == "stereo" else clip.event[None]
-    music = music if case == "stereo" else music.mean(0, keepdims=True)
-    both = event + music * np.sqrt(card.energy(event) / card.energy(music)) * 10 ** (-level_db / 20)
-    gain = 0.9 / np.abs(both).max()
-    return np.stack([card.through_aac((row * gain).astype(np.float32)) for row in both]), event * gain
+    music = equalised(CASES[case](stereo(clip.track), rng))
+    event, music = (panned(clip.event, rng), music) if case == "stereo" else (clip.event, music.mean(0))
+    return as_aac(mixed(event, music, level_db))
 
 
 def score_case(case, bank, clips):
     rng, gains, seconds = np.random.default_rng(0), [], []
     for number, clip in enumerate(clips):
-        audio, event = mixture(case, clip, (-5, 0, 5)[number % 3], rng)
+        edited = mixture(case, clip, LOUD_DB[number % 3], rng)
+        audio, event = edited.mixture, edited.event
         began = time.perf_counter()
         kept = bgmsep.separate(audio, RATE, "lms", bank=bank).foreground
         seconds.append(time.perf_counter() - began)
         gains.append(bgmsep.si_sdr(kept, event) - bgmsep.si_sdr(audio, event))
     gains = np.array(gains)
     print(
-        f"{case:14s} {'ok  ' if gains.mean() >= TARGET_DB else 'MISS'} mean {gains.mean():5.1f} dB,"
+        f"{case:14s} mean {gains.mean():5.1f} dB,"
         f" worst {gains.min():5.1f} dB, under 3 dB on {np.sum(gains < 3)} of {len(gains)},"
         f" {1000 * np.median(seconds):.0f} ms a clip",
         flush=True,
@@ -84,10 +89,10 @@ def score_case(case, bank, clips):
 
 def count_false_matches(data, count):
     """Each clip meets a bank without its track, but with others by the same artist."""
-    clips = data.clips("gap", count // 2) + data.clips("full", count - count // 2)
+    clips = loud_clips(data, "gap", count // 2) + loud_clips(data, "full", count - count // 2)
     false = []
-    for half in (data.music[::2], data.music[1::2]):
-        bank = bgmsep.Bank.build(music=data.train_music + [path for path in data.music if path not in half])
+    for half in (data.music()[::2], data.music()[1::2]):
+        bank = bgmsep.Bank.build(music=data.music("train") + [path for path in data.music() if path not in half])
         for clip in (clip for clip in clips if clip.track in half):
             matches = bgmsep.separate(clip.mixture, RATE, "lms", bank=bank).findings.tracks
             false += [f"{clip.track.name} as {matches[0]}"] if matches else []
@@ -95,15 +100,15 @@ def count_false_matches(data, count):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = corpus_parser(__doc__, clips=48)
     parser.add_argument("cases", nargs="*", default=[*CASES, "absent"])
-    parser.add_argument("--split", choices=["test", "validation"], default="test")
-    parser.add_argument("--clips", type=int, default=48)
     args = parser.parse_args()
-    data = corpus(args.split)
-    bank = bgmsep.Bank.build(music=data.train_music + data.music)
+    if unknown := set(args.cases) - {*CASES, "absent"}:
+        parser.error(f"no case is called {unknown.pop()}")
+    data = Corpus(args.corpus, args.split)
+    bank = bgmsep.Bank.build(music=data.music("train") + data.music())
     for case in args.cases:
         if case == "absent":
             count_false_matches(data, 500)
         else:
-            score_case(case, bank, data.clips("full", args.clips))
+            score_case(case, bank, loud_clips(data, "full", args.clips))

@@ -6,23 +6,26 @@ import subprocess
 import tarfile
 import tempfile
 import zipfile
+from collections.abc import Callable
+from http.client import HTTPException
 from pathlib import Path, PurePosixPath
 from typing import IO
+from urllib.request import urlopen
 
 from bench.gather.manifest import GatherError, Source, slug
 
 AUDIO_SUFFIXES = (".flac", ".m4a", ".mp3", ".ogg", ".opus", ".wav")
 BUNDLE_SUFFIXES = (".pk3", ".zip")
-# Clones made with --filter=blob:limit=4m lack larger files, so no route takes them.
+# Clones made with --filter=blob:limit=4m lack larger files, so the training audio has none.
 MAX_BLOB_BYTES = 4 * 2**20
 GIT_ENVIRONMENT = {"GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0"}
 
 Groups = dict[str, dict[str, Path]]
 
 
-def from_git(source: Source, cache: Path, clones: Path | None) -> Groups:
+def from_git(source: Source, cache: Path, clones: Path | None, max_bytes: float = MAX_BLOB_BYTES) -> Groups:
     git_dir = (clones and _find_clone(source, clones)) or _fetch(source, cache)
-    blobs = _audio_blobs(git_dir, source.commit)
+    blobs = _audio_blobs(git_dir, source.commit, max_bytes)
     groups: Groups = {}
     for group, paths in source.select(blobs).items():
         first_copies = {blobs[path]: path for path in reversed(paths)}
@@ -39,10 +42,33 @@ def from_debian(source: Source, cache: Path) -> Groups:
     if not root.exists():
         root.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
-            _run("apt-get", "download", f"{source.package}={source.version}", cwd=scratch)
+            _run("apt-get", "download", f"{source.package}={source.version}".rstrip("="), cwd=scratch)
             (archive,) = Path(scratch).glob("*.deb")
             unpack_package(archive, Path(scratch, "files"))
             Path(scratch, "files").rename(root)
+    return _selected(source, root)
+
+
+def from_archive(source: Source, url: str, cache: Path, wanted: Callable[[str], object]) -> Groups:
+    """Stream a tar file, and keep only the wanted members."""
+    root = cache / "archives" / slug(url)
+    if not root.exists():
+        root.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
+            (files := Path(scratch, "files")).mkdir()
+            try:
+                with urlopen(url, timeout=60) as stream, tarfile.open(fileobj=stream, mode="r|*") as members:
+                    for member in members:
+                        if member.isfile() and wanted(member.name):
+                            _save(members.extractfile(member), files, member.name)
+            except (OSError, EOFError, HTTPException, tarfile.TarError) as error:
+                raise GatherError(f"cannot read {url} ({error}); run the command again") from error
+            _selected(source, files)  # so that a download that was cut short is not kept
+            files.rename(root)
+    return _selected(source, root)
+
+
+def _selected(source: Source, root: Path) -> Groups:
     files = {path.relative_to(root).as_posix(): path for path in root.rglob("*") if _is_audio(path.name)}
     return {group: {path: files[path] for path in paths} for group, paths in source.select(files).items()}
 
@@ -74,7 +100,7 @@ def _open_bundles(root: Path) -> None:
 def _save(stream: IO[bytes], root: Path, name: str) -> None:
     target = (root / name).resolve()
     if not target.is_relative_to(root.resolve()):
-        raise GatherError(f"a package holds {name}, which lies outside it")
+        raise GatherError(f"a download holds {name}, which lies outside it")
     target.parent.mkdir(parents=True, exist_ok=True)
     with target.open("wb") as file:
         shutil.copyfileobj(stream, file)
@@ -115,14 +141,15 @@ def _fetch(source: Source, cache: Path) -> Path:
     if not _has_commit(git_dir, ref):
         _run("git", "init", "--quiet", "--bare", git_dir)
         _run("git", "--git-dir", git_dir, "fetch", "--quiet", "--depth=1", source.repository, f"{source.commit}:{ref}")
+    _run("git", "--git-dir", git_dir, "symbolic-ref", "HEAD", ref)  # so that the commit may be given as "HEAD"
     return git_dir
 
 
-def _audio_blobs(git_dir: Path, commit: str) -> dict[str, str]:
+def _audio_blobs(git_dir: Path, commit: str, max_bytes: float) -> dict[str, str]:
     """Map the path of each audio file under the size limit to its blob."""
     # Listing what is present, and not asking for each blob, keeps a partial clone from fetching the rest.
     objects = _run("git", "--git-dir", git_dir, "cat-file", "--batch-all-objects", "--batch-check", "--unordered")
-    small = {name for name, _, size in map(str.split, objects.splitlines()) if 0 < int(size) < MAX_BLOB_BYTES}
+    small = {name for name, _, size in map(str.split, objects.splitlines()) if 0 < int(size) < max_bytes}
     blobs = {}
     for entry in _run("git", "--git-dir", git_dir, "ls-tree", "-r", "-z", commit).split("\0")[:-1]:
         details, path = entry.split("\t", 1)

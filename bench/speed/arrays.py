@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_limits
 
 import bgmsep
 from bench import recipes
-from bench.corpus import RATE, corpus, scorecard
-from bench.speed.inputs import named, sound
+from bench.mixtures import RATE, loud_clips, mono
+from bench.speed.inputs import corpus, named, sound
 from bench.speed.timing import median, once, row
 
 SIZES = ((1, 16_000, 1), (60, 48_000, 2), (10, 96_000, 6), (3600, 16_000, 1))
@@ -21,9 +21,9 @@ separate = partial(bgmsep.separate, device="cpu")
 
 def rows(folder):
     with threadpool_limits(1):
-        yield from methods(corpus("test"))
+        yield from methods(corpus())
         yield from sizes()
-        yield from known_tracks(corpus("test"))
+        yield from known_tracks(corpus())
     audio, rate = sound(*SIZES[-1]), SIZES[-1][1]
     theirs = median(partial(noisereduce.reduce_noise, audio, rate, stationary=True, n_jobs=-1))
     ours = median(partial(separate, audio, rate))
@@ -31,10 +31,10 @@ def rows(folder):
 
 
 def methods(data):
-    clips, given = [(clip,) for clip in data.clips("gap", CLIPS)], named(10)
+    clips, given = [(clip,) for clip in loud_clips(data, "gap", CLIPS)], named(10)
     templates = {
-        label: recipes.prepare_templates(scorecard().load(path).mean(0)[: 10 * RATE] for path in paths[:3])
-        for label, paths in data.train_events.items()
+        label: recipes.prepare_templates(mono(path)[: 10 * RATE] for path in paths[:3])
+        for label, paths in data.events("train").items()
     }
 
     def given_music(clip):
@@ -81,11 +81,11 @@ def padasip_nlms(track, mixture):
 
 def known_tracks(data):
     """padasip is handed the alignment, which bgmsep finds for itself."""
-    bank, pairs = bgmsep.Bank.build(music=data.train_music + data.music), []
-    for clip in data.clips("edited", CLIPS):
+    bank, pairs = bgmsep.Bank.build(music=data.music("train") + data.music()), []
+    for clip in loud_clips(data, "edited", CLIPS):
         match = separate(clip.mixture, RATE, "lms", bank=bank).findings.tracks[0]
         start = max(round((match.offset_s - match.start_s) * RATE), 0) + TAPS // 2
-        track = np.pad(scorecard().load(clip.track).mean(0), (0, 10 * RATE))
+        track = np.pad(mono(clip.track), (0, 10 * RATE))
         pairs.append((track[start : start + 10 * RATE], clip.mixture))
     peers = {"padasip's NLMS, given the alignment": median(padasip_nlms, pairs[:1])}
     racers = {

@@ -12,7 +12,7 @@ import soxr
 from scipy.signal import oaconvolve
 
 import bgmsep
-from bench.corpus import ROOT
+from bench.speed.inputs import corpus
 from bench.speed.timing import BGMSEP, command, median, once, row
 from bgmsep import media
 from bgmsep.bank import fingerprint
@@ -24,14 +24,14 @@ RATE, SECONDS, QUERIES = 8000, 180, 60
 
 
 def rows(folder):
-    def recode(source):
+    def convert(source):
         for path in media.find_media(source):
             soundfile.write(folder / "copy.flac", *soundfile.read(path, dtype="float32"))
 
-    for kind, source in (("music", ROOT / "music"), ("events", ROOT / "events/test")):
+    for kind, source in (("music", corpus().folder / "music"), ("events", corpus().folder / "events/test")):
         ours = command(BGMSEP, "bank", "build", f"--{kind}", source, "-o", folder / f"{kind}.bank")
         given = f"{len(list(media.find_media(source)))} Ogg files"
-        yield row(f"`bank build --{kind}`", given, ours, {"*Converting them to FLAC*": once(recode, source)})
+        yield row(f"`bank build --{kind}`", given, ours, {"*Converting them to FLAC*": once(convert, source)})
     (tracks := folder / "tracks").mkdir()
     for count in (10, 1000):
         dict(run_each(partial(write_track, tracks), range(count), jobs=usable_cores()))
@@ -39,7 +39,7 @@ def rows(folder):
             command(BGMSEP, "bank", "build", "--music", tracks, "-o", folder / f"{count}.bank"),
             f"{count:,} tracks of 3 min",
         )
-        yield row("`bank build --music`", given, ours, {"*Converting them to FLAC*": once(recode, tracks)})
+        yield row("`bank build --music`", given, ours, {"*Converting them to FLAC*": once(convert, tracks)})
         yield lookup(bgmsep.Bank.load(folder / f"{count}.bank"), tracks, given)
 
 

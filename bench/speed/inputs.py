@@ -2,21 +2,28 @@
 
 import itertools
 from functools import cache
+from pathlib import Path
 
 import av
 import numpy as np
 import soundfile
 import soxr
 
-from bench.corpus import RATE, corpus
+from bench.mixtures import RATE, Corpus, loud_clips
 
 _PIECES = 36
+
+corpus_folder = Path("corpus")  # set by --corpus
+
+
+def corpus():
+    return Corpus(corpus_folder, "test")
 
 
 @cache
 def _pieces(rate, channels):
     pieces = []
-    for clip in corpus("test").clips("stereo", _PIECES):
+    for clip in loud_clips(corpus(), "stereo", _PIECES):
         stereo = soxr.resample(clip.mixture.T, RATE, rate).T
         surround = np.concatenate([0.5**n * np.roll(stereo, 37 * n, 1) for n in range(3)])
         pieces.append(np.ascontiguousarray(stereo.mean(0, keepdims=True) if channels == 1 else surround[:channels]))
@@ -48,7 +55,7 @@ def write_wav(path, seconds, rate=RATE, channels=1, first=0):
 
 
 def write_video(path, pieces, rate=RATE):
-    """Ten seconds of stereo AAC sound and of portrait H.264 picture for each piece."""
+    """Ten seconds of stereo AAC sound and of portrait H.264 video for each piece."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w") as container:
         video = container.add_stream("libx264", 25, {"preset": "ultrafast"}, width=180, height=320)

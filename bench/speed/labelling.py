@@ -82,5 +82,5 @@ def export(root):
         videos, output = root / f"videos{suffix}", root / f"dataset{suffix}"
         link_videos(root / f"source{suffix}", videos, count)
         label_videos(videos, count, (7, 22))
-        ours, how = command(AVEL, "export", videos, "-o", output), "copied" if suffix == ".mp4" else "coded anew"
-        yield row(f"`avel export`, picture {how}", f"{len(os.listdir(output / 'videos'))} clips, 720 × 1280", ours)
+        ours, how = command(AVEL, "export", videos, "-o", output), "copied" if suffix == ".mp4" else "re-encoded"
+        yield row(f"`avel export`, video stream {how}", f"{len(os.listdir(output / 'videos'))} clips, 720 × 1280", ours)

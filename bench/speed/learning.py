@@ -17,8 +17,7 @@ from avel.training.conditions import prepare
 from avel.training.examples import Examples
 from avel.training.experiment import Experiment
 from avel.training.features import Extractor, Part, read_picture
-from bench.corpus import ROOT
-from bench.speed.inputs import blocks, write_video
+from bench.speed.inputs import blocks, corpus, write_video
 from bench.speed.timing import AVEL, command, median, once, row
 from bgmsep.support.threads import usable_cores
 
@@ -35,9 +34,8 @@ _LOAD_ENCODERS = (
 
 def rows(folder):
     torch.set_num_threads(usable_cores())
-    synthesise(
-        ROOT / "events", ROOT / "music", folder, clips=CLIPS, portrait=True, seed=1, progress=lambda: None, **SETTINGS
-    )
+    events, music = (corpus().folder / kind for kind in ("events", "music"))
+    synthesise(events, music, folder, clips=CLIPS, portrait=True, seed=1, progress=lambda: None, **SETTINGS)
     experiment = Experiment(Config.load(folder / "avel.toml"))
     yield from features(experiment, folder)
     for model in ("aveln", "cmbs"):
