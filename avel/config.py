@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, get_type_hints
 
-from bgmsep.errors import InputError
+from bgmsep import InputError
 
 FORMAT_VERSION = 1
 RECIPES = ("original", "shorter-centre", "shorter-random", "longer", "inception")
@@ -27,6 +27,8 @@ PATH_KEYS = (
     "bank",
     "weights",
 )
+# For `template`: encoders that need no download, and a short schedule.
+QUICK = {"audio": "log-mel", "visual": "colours", "size": 32, "frames_per_second": 2, "seeds": 2, "epochs": 6}
 _MAY_BE_ZERO = ("epochs", "batch_size", "learning_rate", "audio_layer", "strength")
 
 

@@ -6,21 +6,14 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from avel.config import QUICK
 from avel.data.synthesis import synthesise
 from bgmsep.synthetic import scene, sounds
 
 CLIPS = 200
 _KINDS = (sounds.call, sounds.clank, sounds.engine, sounds.whistle)
-_SETTINGS = {
-    "audio": "log-mel",
-    "visual": "colours",
-    "size": 32,
-    "frames_per_second": 2,
-    "seeds": 2,
-    "epochs": 6,
-    "batch_size": 16,
-    "note": "DEMO on synthetic sounds and drawn pictures; it shows the workflow and says nothing about real videos",
-}
+_NOTE = "DEMO on synthetic sounds and drawn frames; it shows the workflow and says nothing about real videos"
+_SETTINGS = QUICK | {"batch_size": 16, "note": _NOTE}
 
 
 def build_demo(folder: Path) -> Path:

@@ -10,7 +10,7 @@ import noisereduce
 import numpy as np
 
 import bgmsep
-from avel.annotate import hearing
+from avel.annotate import audio_analysis
 from bench import recipes
 from bench.mixtures import RATE, Corpus, corpus_parser, loud_clips, mono
 from bench.score import improvements
@@ -90,7 +90,7 @@ def suggestions(data, count):
     with tempfile.TemporaryDirectory() as scratch:
         for clip in loud_clips(data, "gap", count):
             video = write_video(Path(scratch, "clip.mp4"), [np.tile(clip.mixture, (2, 1))])
-            found = hearing.listen(VideoSource.open(video), Path(scratch, "sound.wav"))
+            found = audio_analysis.analyse(VideoSource.open(video), Path(scratch, "sound.wav"))
             near += max(abs(found.onset_s - clip.span.start / RATE), abs(found.offset_s - clip.span.stop / RATE)) < 0.5
             music += found.has_music
     print(f"of {count}, {near / count:.0%} have both boundaries within 0.5 s, and {music / count:.0%} flag the music")

@@ -53,24 +53,24 @@ def halve(clips, guide):
 
 
 def make_media(
-    path, *tracks, codec="aac", rate=RATE, picture_s=None, flash_s=None, start_s=0, gap=None, prepare=None, tags=(),
+    path, *tracks, codec="aac", rate=RATE, video_s=None, flash_s=None, start_s=0, gap=None, prepare=None, tags=(),
     format=None, options=None, video_options=(),
 ):  # fmt: skip
-    """Write these tracks, and a video stream if `picture_s`. `gap` is (at_s, length_s) of lost sound."""
+    """Write these tracks, and a video stream if `video_s`. `gap` is (at_s, length_s) of lost sound."""
     with av.open(f"file:{path}", "w", format, container_options=options) as container:
         container.metadata.update(tags)
-        if picture_s:
+        if video_s:
             encoder = _VIDEO_ENCODERS.get(container.format.name, "libx264")
             video = container.add_stream(encoder, FPS, {"threads": "1", **dict(video_options)}, width=64, height=48)
         sounds = [np.atleast_2d(track).astype(np.float32) for track in tracks]
         encoded = [_encode(container, sound, codec, rate, start_s) for sound in sounds]
         packets = list(prepare(container) or ()) if prepare else []
-        for number in range(round((picture_s or 0) * FPS)):
+        for number in range(round((video_s or 0) * FPS)):
             shade = 255 if flash_s is not None and number == round(flash_s * FPS) else number % 40
             frame = av.VideoFrame.from_ndarray(np.full((48, 64, 3), shade, np.uint8))
             frame.pts, frame.time_base = number, Fraction(1, FPS)
             packets += video.encode(frame)
-        packets += video.encode(None) if picture_s else []
+        packets += video.encode(None) if video_s else []
         for finish in encoded:
             packets += [p for p in finish() if not (gap and 0 <= p.pts * p.time_base - gap[0] < gap[1])]
         container.mux(sorted(packets, key=lambda packet: (packet.dts or 0) * (packet.time_base or 0)))

@@ -37,7 +37,7 @@ def test_the_examples_run(page, tmp_path, mixture, event, music):
     }
     for name, sound in {**sounds, "song.mp3": music, "tracks/other.flac": scene.music(seed=3)}.items():
         soundfile.write(tmp_path / name, sound, RATE)
-    make_media(tmp_path / "talk.mp4", mixture, picture_s=10)
+    make_media(tmp_path / "talk.mp4", mixture, video_s=10)
     (tmp_path / "clips.csv").write_text("sample_id,onset,offset,label,haveBGM\n1,0,5,dog,1\n2,0,5,dog,0\n")
     for runner, language in ((["sh", "-ec"], "sh"), ([sys.executable, "-c"], "python")):
         result = subprocess.run(

@@ -32,7 +32,7 @@ def test_the_examples_run(module, tmp_path, monkeypatch, mixture, event, music):
     for name, sound in sounds.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         soundfile.write(name, sound, RATE)
-    make_media(tmp_path / "talk.mp4", mixture, picture_s=10)
+    make_media(tmp_path / "talk.mp4", mixture, video_s=10)
     failed, tried = doctest.testmod(importlib.import_module(module), extraglobs={"bgmsep": bgmsep, "np": np})
     assert tried
     assert not failed

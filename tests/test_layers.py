@@ -12,8 +12,7 @@ BGMSEP = [
     "dsp", "backend", "support", "errors",
 ]  # fmt: skip
 AVEL = [
-    "__main__", "cli", "demo", "studies", "annotate", "figures", "tables", "training", "models", "encoders", "data",
-    "config",
+    "__main__", "cli", "demo", "studies", "annotate", "evaluation", "training", "models", "encoders", "data", "config",
 ]  # fmt: skip
 
 

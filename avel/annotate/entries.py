@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from avel.data.dataset import lot
-from bgmsep.errors import InputError
+from avel.data.dataset import stable_hash
+from bgmsep import InputError
 
 DISAGREEMENT_S = 0.5
 _LONGEST_NAME = 100
@@ -29,11 +29,8 @@ class Entry(NamedTuple):
         annotator, verdict = checked_name(fields.get("annotator"), "your name"), fields.get("verdict")
         if verdict in ("none", "skip"):
             return cls(annotator, verdict)
-        label, onset_s, offset_s = (
-            checked_name(fields.get("label"), "the class"),
-            fields.get("onset_s"),
-            fields.get("offset_s"),
-        )
+        label = checked_name(fields.get("label"), "the class")
+        onset_s, offset_s = fields.get("onset_s"), fields.get("offset_s")
         flags = fields.get("has_music"), fields.get("audio_irrelevant")
         if verdict != "event" or not all(isinstance(flag, bool) for flag in flags):
             raise InputError("the entry is incomplete; reload the page")
@@ -69,17 +66,17 @@ def merge(video: str, entries: Sequence[Entry], second_share: float) -> Outcome:
     if not opinions:
         return Outcome(State.UNLABELLED)
     if len(opinions) == 1:
-        return Outcome(State.WANTS_SECOND if _lottery(video) < second_share else State.SETTLED, opinions[0])
+        return Outcome(State.WANTS_SECOND if _rank(video) < second_share else State.SETTLED, opinions[0])
     opinions.sort(key=lambda entry: (entry.onset_s, entry.offset_s))  # so that the order of saving breaks no tie
-    camps = ([other for other in opinions if _agree(entry, other)] for entry in opinions)
-    camp = max(camps, key=len)
-    voters = [entry for entry in opinions if entry.verdict == camp[0].verdict]
+    groups = ([other for other in opinions if _agree(entry, other)] for entry in opinions)
+    majority = max(groups, key=len)
+    voters = [entry for entry in opinions if entry.verdict == majority[0].verdict]
     music, irrelevant = (2 * sum(votes) - len(voters) for votes in zip(*map(_flags, voters), strict=True))
-    if 2 * len(camp) <= len(opinions) or not music or not irrelevant:
+    if 2 * len(majority) <= len(opinions) or not music or not irrelevant:
         return Outcome(State.DISPUTED)
-    merged = camp[0]._replace(
-        onset_s=statistics.median(entry.onset_s for entry in camp),
-        offset_s=statistics.median(entry.offset_s for entry in camp),
+    merged = majority[0]._replace(
+        onset_s=statistics.median(entry.onset_s for entry in majority),
+        offset_s=statistics.median(entry.offset_s for entry in majority),
         has_music=music > 0,
         audio_irrelevant=irrelevant > 0,
     )
@@ -95,6 +92,6 @@ def _agree(first: Entry, second: Entry) -> bool:
     return first.label.casefold() == second.label.casefold() and apart_s < DISAGREEMENT_S  # "none" has no label
 
 
-def _lottery(video: str) -> float:
+def _rank(video: str) -> float:
     """A fixed number in [0, 1), so that a larger share keeps the videos of a smaller one."""
-    return int.from_bytes(lot(video)[:6]) / 2**48
+    return int.from_bytes(stable_hash(video)[:6]) / 2**48

@@ -11,27 +11,24 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, TypeVar
 
 from avel.annotate.entries import Entry, State
-from avel.annotate.folder import fingerprint_of, open_video
 from avel.annotate.project import Project
+from avel.annotate.video_folder import fingerprint_of, open_video
 from avel.config import template
-from avel.data.dataset import SECONDS, lot
+from avel.data.csv_files import write_rows
+from avel.data.dataset import SECONDS, stable_hash
 from avel.data.loading import divide_each_class
-from avel.data.sheets import write_rows
-from bgmsep.cli.common import printable
-from bgmsep.errors import BgmsepError, InputError, MediaError
+from bgmsep import BgmsepError, InputError, MediaError
+from bgmsep.cli import printable
 from bgmsep.media import VideoSource, without_folders
-from bgmsep.support.files import DRAFT_PATTERN, atomic
-from bgmsep.support.findings import Span
-from bgmsep.support.processes import run_each
-from bgmsep.support.progress import progress_bar
+from bgmsep.support import DRAFT_PATTERN, Span, atomic, progress_bar, run_each
 
 SHORTEST_EVENT_S = 1.0
 LEFT_OUT = "left-out.csv"
 _VIDEOS_WORTH_A_PROCESS = 4
 _FURTHEST_MOVE_S, _NUDGE_S = 1.0, 0.05  # to a key frame: for all of a video's clips, and then for each
-_CODE_DIGITS = 10
+_HASH_DIGITS = 10
 _REVISION = 2  # of how clips are cut, so that a stopped export does not keep older ones
-_CLIP_PATTERN = f"videos/*_{'[0-9a-f]' * _CODE_DIGITS}.mp4"
+_CLIP_PATTERN = f"videos/*_{'[0-9a-f]' * _HASH_DIGITS}.mp4"
 DISPUTED, UNUSABLE = "disputed", "unusable"
 
 
@@ -70,14 +67,14 @@ class Report:
         self.left_out.append({"video_id": video, "reason": reason, "detail": printable(detail)})
 
 
-def windows(event: Span, duration_s: float, chance: float = 0.5) -> list[Span]:
+def windows(event: Span, duration_s: float, position: float = 0.5) -> list[Span]:
     """As in AVE-PM: enough whole clips to cover the event, or as many as the video holds, centred on the event.
 
-    An event that fits in one clip lies `chance` of the way through it, or a model could learn to look in the middle.
+    An event that fits in one clip lies `position` of the way through it, or a model could learn to look in the middle.
     """
     count = min(math.ceil(round(event[1] - event[0], 3) / SECONDS), max(int(duration_s + 0.05) // SECONDS, 1))
     room_s = count * SECONDS - (event[1] - event[0])
-    lead_s = room_s * (chance if count == 1 and room_s > 0 else 0.5)
+    lead_s = room_s * (position if count == 1 and room_s > 0 else 0.5)
     first_s = max(min(event[0] - lead_s, duration_s - count * SECONDS), 0)
     return [(first_s + n * SECONDS, min(first_s + (n + 1) * SECONDS, duration_s)) for n in range(count)]
 
@@ -167,17 +164,17 @@ def _plan(source: Source) -> Plan:
     cuts: list[Cut] = []
     if not video.audio:
         source = source._replace(entry=source.entry._replace(audio_irrelevant=True))
-    chance = 0.05 + 0.9 * lot(source.fingerprint)[0] / 255
+    position = 0.05 + 0.9 * stable_hash(source.fingerprint)[0] / 255
     event = source.entry.onset_s, source.entry.offset_s
-    for span in _on_key_frame(windows(event, video.duration_s, chance), event, video):
+    for span in _on_key_frame(windows(event, video.duration_s, position), event, video):
         if (start_s := video.copyable_start(span[0], span[0] - _NUDGE_S, span[0] + _NUDGE_S)) is not None:
             span = start_s, min(start_s + SECONDS, video.duration_s)
         onset_s, offset_s = event_within(source.entry, span)
         if round(offset_s - onset_s, 3) >= SHORTEST_EVENT_S:
             stem = re.sub(r"\W+", "_", PurePosixPath(source.name).stem)[:40]
             content = repr((_REVISION, source.name, source.fingerprint, span))
-            code = hashlib.sha256(content.encode()).hexdigest()[:_CODE_DIGITS]
-            cuts.append(Cut(f"{stem}_{len(cuts) + 1}_{code}", span, start_s is not None))
+            suffix = hashlib.sha256(content.encode()).hexdigest()[:_HASH_DIGITS]
+            cuts.append(Cut(f"{stem}_{len(cuts) + 1}_{suffix}", span, start_s is not None))
     return Plan(source, video.duration_s, cuts)
 
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from avel.annotate.entries import Entry, Outcome, State, merge
-from avel.annotate.folder import Folder, class_of
 from avel.annotate.store import Store
+from avel.annotate.video_folder import Folder, class_of
 
 _RESERVED_S = 300  # a video that someone has opened is not offered to others for this long
 

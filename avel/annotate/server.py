@@ -12,13 +12,13 @@ from flask import Flask, Response, abort, request, send_file
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, make_server
 
-from avel.annotate import hearing
+from avel.annotate import audio_analysis
 from avel.annotate.entries import Entry, State, checked_name
-from avel.annotate.folder import class_of, open_video
+from avel.annotate.file_cache import FileCache
 from avel.annotate.project import Project
-from avel.annotate.scratch import Scratch
 from avel.annotate.store import StaleError
-from bgmsep.errors import BgmsepError, InputError, MediaError
+from avel.annotate.video_folder import class_of, open_video
+from bgmsep import BgmsepError, InputError, MediaError
 from bgmsep.media import VideoSource
 
 HOST = "127.0.0.1"
@@ -33,7 +33,7 @@ _HEADERS = {
 Json = dict[str, Any]
 
 
-def listen_on(port: int, app: Flask) -> BaseWSGIServer:
+def bind(port: int, app: Flask) -> BaseWSGIServer:
     """A server that only this machine can reach. Port 0 takes any free one."""
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     try:
@@ -173,15 +173,15 @@ def _add_labels(app: Flask, project: Project, default_annotator: str) -> None:
 
 
 def _add_media(app: Flask, project: Project, scratch: Path) -> None:
-    sounds: Scratch[Json] = Scratch(scratch, ".wav", keep=8)
-    previews: Scratch[None] = Scratch(scratch, ".mp4", keep=32)
+    sounds: FileCache[Json] = FileCache(scratch, ".wav", keep=8)
+    previews: FileCache[None] = FileCache(scratch, ".mp4", keep=32)
 
-    def heard(name: str) -> tuple[Path, Json]:
+    def analysed(name: str) -> tuple[Path, Json]:
         def make(wav: Path) -> Json:
-            if suggestion := hearing.listen(open_video(project.folder.file(name)), wav):
+            if suggestion := audio_analysis.analyse(open_video(project.folder.file(name)), wav):
                 project.store.suggest(name, suggestion)
-            drawing = base64.b64encode(hearing.draw(wav).tobytes()).decode()
-            return {"suggestion": suggestion and suggestion._asdict(), "rows": hearing.ROWS, "drawing": drawing}
+            drawing = base64.b64encode(audio_analysis.draw(wav).tobytes()).decode()
+            return {"suggestion": suggestion and suggestion._asdict(), "rows": audio_analysis.ROWS, "drawing": drawing}
 
         return sounds.get((name, project.folder.fingerprint(name)), make)
 
@@ -191,11 +191,11 @@ def _add_media(app: Flask, project: Project, scratch: Path) -> None:
 
     @app.get("/api/sound")
     def analysis() -> Json:
-        return heard(_video(project))[1]
+        return analysed(_video(project))[1]
 
     @app.get("/media/sound")
     def sound() -> Response:
-        return send(heard(_video(project))[0], "audio/wav")
+        return send(analysed(_video(project))[0], "audio/wav")
 
     @app.get("/media/video")
     def original() -> Response:

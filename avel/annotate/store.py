@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from avel.annotate.entries import Entry
-from bgmsep.errors import BgmsepError, InputError
+from bgmsep import BgmsepError, InputError
 
 NAME = "avel-labels.sqlite"
 FORMAT_VERSION = 1

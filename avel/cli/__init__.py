@@ -4,10 +4,10 @@ import click
 
 import bgmsep
 from avel.cli.annotate import annotate, export
-from avel.cli.data import check, init, synth
+from avel.cli.datasets import check, init, synth
 from avel.cli.learning import evaluate, predict, train
 from avel.cli.study import study
-from bgmsep.cli.common import run_command
+from bgmsep.cli import run_command
 
 
 @click.group(

@@ -5,21 +5,13 @@ from pathlib import Path
 
 import click
 
-from avel.cli.data import DEFAULT_CONFIG
-from bgmsep.cli.common import PATH, jobs_option, printable
-from bgmsep.errors import InputError
-from bgmsep.support import require_extra
+from avel.cli.datasets import DEFAULT_CONFIG
+from avel.config import QUICK
+from bgmsep import InputError
+from bgmsep.cli import PATH, jobs_option, printable
+from bgmsep.support import require_extra, usable_cores
 
-_QUICK = {
-    "audio": "log-mel",
-    "visual": "colours",
-    "size": 32,
-    "frames_per_second": 2,
-    "models": ["aveln"],
-    "seeds": 2,
-    "epochs": 6,
-    "note": "quick settings, which try the dataset out and are too weak to report",
-}
+_QUICK = QUICK | {"models": ["aveln"], "note": "quick settings, which try the dataset out and are too weak to report"}
 
 labels_option = click.option(
     "--labels", type=PATH, help="The file of entries.  [default: avel-labels.sqlite, among the videos]"
@@ -48,14 +40,14 @@ def annotate(
 
     from avel.annotate import server, store
     from avel.annotate.entries import checked_name
-    from avel.annotate.folder import Folder
     from avel.annotate.project import Project
+    from avel.annotate.video_folder import Folder
 
     annotator = checked_name(annotator or getpass.getuser(), "the annotator's name")
     folder = Folder(videos, follow_links=follow_links)
     project = Project(folder, labels or folder.root / store.NAME, None if second_share is None else second_share / 100)
     with tempfile.TemporaryDirectory(prefix="avel-annotate-", ignore_cleanup_errors=True) as scratch:
-        web = server.listen_on(port, server.create_app(project, annotator, Path(scratch)))
+        web = server.bind(port, server.create_app(project, annotator, Path(scratch)))
         if folder.links_out:
             click.echo(f"left out {folder.links_out} video(s) linked from outside the folder; see --follow-links")
         click.echo(printable(f"{len(folder.names):,} video(s); entries are saved to {project.store.path}"))
@@ -81,10 +73,9 @@ def export(videos: Path, output: Path, min_clips: int, quick: bool, labels: Path
     from avel.annotate import export as exporting
     from avel.annotate import store
     from avel.annotate.entries import State
-    from avel.annotate.folder import Folder
     from avel.annotate.project import Project
+    from avel.annotate.video_folder import Folder
     from avel.data.dataset import SPLITS
-    from bgmsep.support.threads import usable_cores
 
     folder = Folder(videos, follow_links=True)
     if not (labels := labels or folder.root / store.NAME).is_file():

@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from avel.cli.data import DEFAULT_CONFIG, config_option, require_stack
+from avel.cli.datasets import DEFAULT_CONFIG, config_option, require_stack
 from avel.config import Config
-from bgmsep.cli.common import PATH, overwrite_option, printable
-from bgmsep.errors import InputError
-from bgmsep.support.files import atomic, check_kind, check_outputs, unused_name
+from bgmsep import InputError
+from bgmsep.cli import PATH, overwrite_option, printable
+from bgmsep.support import atomic, check_kind, check_outputs, unused_name
 
 if TYPE_CHECKING:
-    from avel.studies.report import Report
-    from avel.training.experiment import Experiment
+    from avel.evaluation.results import Report
 
 _DEMO = Path("avel-demo")
 _LATEST = "latest.txt"  # names the checkpoint that `predict` uses
@@ -70,13 +69,6 @@ def show(lines: list[str], write: Callable[[Path], list[str]], folder: Path) -> 
     click.echo("\n" + printable(f"wrote {', '.join(most)} and {last} in {folder}"))
 
 
-def _experiment(path: Path, **changes: Any) -> "Experiment":
-    config = Config.load(path)
-    from avel.training.experiment import Experiment
-
-    return Experiment(config.with_training(**changes))
-
-
 def _remember(checkpoint: Path, config: Config) -> None:
     with atomic(config.work / _LATEST) as draft:
         draft.write_text(checkpoint.relative_to(config.work).as_posix(), "utf-8")
@@ -88,17 +80,19 @@ def _remember(checkpoint: Path, config: Config) -> None:
 @training_options
 @protocol_option
 @click.option("--seed", type=click.IntRange(0), default=0)
-def train(audio: str, path: Path | None, models: list[str], epochs: int | None, protocol: str, seed: int) -> None:
+def train(audio: str, path: Path | None, protocol: str, seed: int, **training: Any) -> None:
     """Train each model once, or carry on after a stop. The test split is not scored."""
     require_stack()
-    experiment = _experiment(path or DEFAULT_CONFIG, models=models, epochs=epochs)
+    config = Config.load(path or DEFAULT_CONFIG).with_training(**training)
     from avel.training.checkpoints import read
     from avel.training.conditions import prepare
+    from avel.training.experiment import Experiment
 
-    condition = prepare(audio, experiment.dataset, experiment.config, protocol)
-    for model in experiment.config.training.models:
+    experiment = Experiment(config)
+    condition = prepare(audio, experiment.dataset, config, protocol)
+    for model in config.training.models:
         checkpoint = experiment.train(model, condition, seed)
-        _remember(checkpoint, experiment.config)
+        _remember(checkpoint, config)
         history = read(checkpoint)["history"]
         best = f"{max(history):.1%} on validation at epoch {history.index(max(history)) + 1}"
         click.echo(printable(f"{model}: {best}; wrote {checkpoint}"))
@@ -123,13 +117,11 @@ def train(audio: str, path: Path | None, models: list[str], epochs: int | None, 
 def evaluate(
     audios: tuple[str, ...],
     path: Path | None,
-    models: list[str],
-    epochs: int | None,
     protocol: str,
-    seeds: int | None,
     split: str,
     json_path: Path | None,
     overwrite: bool,
+    **training: Any,
 ) -> None:
     """Clean, extract, train and test whatever is missing, and print each audio beside the original."""
     require_stack()
@@ -141,24 +133,23 @@ def evaluate(
         from avel.demo import build_demo
 
         path = build_demo(_DEMO)
-    experiment = _experiment(path or DEFAULT_CONFIG, models=models, epochs=epochs, seeds=seeds)
-    from avel import tables
-    from avel.studies.report import comparison
-    from avel.training import evaluation
+    config = Config.load(path or DEFAULT_CONFIG).with_training(**training)
+    from avel.evaluation import results, scores
+    from avel.training.experiment import Experiment
 
-    config = experiment.config
-    report = comparison("eval", evaluation.evaluate(experiment, audios, protocol=protocol, split=split, say=say))
+    experiment = Experiment(config)
+    report = results.comparison("eval", scores.evaluate(experiment, audios, protocol=protocol, split=split, say=say))
     _remember(experiment.checkpoints[config.training.models[-1], audios[-1], 0], config)
     publish(report, config)
     if json_path:
-        tables.write_json(json_path, report.record)
+        results.write_json(json_path, report.record)
 
 
 @click.command()
 @click.argument("video", type=PATH)
 @click.option("--checkpoint", type=PATH, help="A best.pt.  [default: the last one that train or eval used]")
 @config_option
-@click.option("-o", "--output", type=PATH, help="The timeline's picture.  [default: VIDEO.events.png]")
+@click.option("-o", "--output", type=PATH, help="The timeline's plot.  [default: VIDEO.events.png]")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @overwrite_option
 def predict(
@@ -175,11 +166,11 @@ def predict(
         checkpoint = work / (work / _LATEST).read_text("utf-8")
     output = output or video.with_suffix(".events.png")
     if output.suffix.lower() != ".png":
-        raise click.UsageError(f"the timeline is a PNG picture, so {output} should end in .png")
+        raise click.UsageError(f"the timeline is a PNG image, so {output} should end in .png")
     check_outputs([output], [video, checkpoint], overwrite=overwrite)
-    from avel.figures import draw_timeline
+    from avel.evaluation.figures import draw_timeline
+    from avel.evaluation.timeline import find_events
     from avel.training.conditions import FOREIGN
-    from avel.training.prediction import find_events
 
     events, duration_s, methods = find_events(video, checkpoint, config)
     if FOREIGN in methods:
@@ -188,7 +179,6 @@ def predict(
         )
     draw_timeline(output, events, duration_s, printable(video.name), like=video)
     rows = [f"{event.start_s:7.1f} to {event.end_s:7.1f} s  {event.label}" for event in events] or ["no event"]
-    for line in (
-        [json.dumps([asdict(event) for event in events])] if as_json else [*rows, f"wrote {output}, from {checkpoint}"]
-    ):
+    rows.append(f"wrote {output}, from {checkpoint}")
+    for line in [json.dumps([asdict(event) for event in events])] if as_json else rows:
         click.echo(printable(line))

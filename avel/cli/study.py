@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from avel.cli.data import DEFAULT_CONFIG, config_option, require_stack
+from avel.cli.datasets import DEFAULT_CONFIG, config_option, require_stack
 from avel.cli.learning import protocol_option, publish, say, scoring_options, show
 from avel.config import Config
-from bgmsep.cli.common import PATH
-from bgmsep.errors import InputError
+from bgmsep import InputError
+from bgmsep.cli import PATH
 
 if TYPE_CHECKING:
     from avel.studies.selection import Selection
@@ -64,9 +64,9 @@ def removal(
 ) -> None:
     """Table 4: original audio, Self NMF, Template NMF and LMS."""
     selection = _select(path, subset, **training)
-    from avel.studies.removal import run
+    from avel.studies import ablations
 
-    publish(run(selection, protocol=protocol, split=split, say=say), selection.config, output)
+    publish(ablations.removal(selection, protocol=protocol, split=split, say=say), selection.config, output)
 
 
 @study.command()
@@ -77,9 +77,9 @@ def removal(
 def recipes(path: Path | None, subset: Path | None, split: str, output: Path | None, **training: Any) -> None:
     """Table 3: five ways of making frames square."""
     selection = _select(path, subset, **training)
-    from avel.studies.recipes import run
+    from avel.studies import ablations
 
-    publish(run(selection, split=split, say=say), selection.config, output)
+    publish(ablations.recipes(selection, split=split, say=say), selection.config, output)
 
 
 @study.command()
@@ -91,8 +91,8 @@ def subsets(landscape: Path, portrait: Path, class_map: Path | None, output: Pat
     LANDSCAPE and PORTRAIT are two avel.toml files. Their labels are enough. The class map is written too, to edit.
     """
     sides = _select(landscape), _select(portrait)
+    from avel.evaluation.tables import noted
     from avel.studies.matching import Matched
-    from avel.tables import noted
 
     matched = Matched.of(*sides, class_map)
     show([*noted(matched.notes), *matched.lines()], matched.write, output)
@@ -143,9 +143,9 @@ def spatial(
     if lists and len(lists) != len(paths):
         raise click.UsageError("give one --subset for each --config, in the same order, or none")
     selections = [_select(path, subset) for path, subset in itertools.zip_longest(paths, lists)]
-    from avel.studies.detection import Detector
+    from avel.studies.object_detector import Detector
     from avel.studies.spatial import run
-    from avel.training.machine import device_for
+    from avel.training.trainer import device_for
 
     config = selections[-1].config
     finder = Detector(detector, frames=frames, size=size, device=device_for(config.training))
@@ -162,6 +162,6 @@ def statistics(path: Path | None, subset: Path | None, output: Path | None) -> N
     The labels are enough for all but the aspect ratios.
     """
     selection = _select(path, subset)
-    from avel.studies.census import run
+    from avel.studies.dataset_statistics import run
 
     publish(run(selection), selection.config, output)

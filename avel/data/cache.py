@@ -3,7 +3,7 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import bgmsep
-from bgmsep.support.files import Sources, atomic, digest, restrict, stamp
+from bgmsep.support import Sources, atomic, digest, restrict, stamp
 
 FORMAT_VERSION = 1
 
@@ -26,13 +26,8 @@ def key_of(*settings: Any) -> str:
 
 def content_digests(paths: Sequence[Path], work: Path) -> list[str]:
     """Each file's hash, read again only if the file has changed."""
-    return list(remembered(digest, paths, work / "digests.sqlite"))
-
-
-def remembered(describe: Callable[[Path], str], paths: Iterable[Path], database: Path) -> Iterator[str]:
-    """What `describe` says of each file, worked out only for new or changed ones."""
-    with memo(database) as remember:
-        yield from (remember(path, partial(describe, path)) for path in paths)
+    with memo(work / "digests.sqlite") as remember:
+        return [remember(path, partial(digest, path)) for path in paths]
 
 
 @contextmanager

@@ -8,9 +8,9 @@ from pathlib import Path
 from avel.config import Data
 from avel.data.dataset import SECONDS, SPLITS, Clip, Dataset
 from avel.data.loading import MediaIndex
-from bgmsep.errors import MediaError
+from bgmsep import MediaError
 from bgmsep.media import AudioStream
-from bgmsep.support.files import digest
+from bgmsep.support import digest
 
 
 def find_problems(dataset: Dataset, data: Data, *, open_files: bool) -> Iterator[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bgmsep.support.findings import Span
+from bgmsep.support import Span
 
 SECONDS = 10
 SPLITS = ("train", "val", "test")
@@ -68,14 +68,14 @@ class Dataset:
         )
 
 
-def lot(name: str) -> bytes:
+def stable_hash(name: str) -> bytes:
     """A sort key that shuffles names, the same way whichever others are there."""
     return hashlib.sha256(name.encode(errors="replace")).digest()
 
 
 def divide(sources: Iterable[str], splits: Sequence[str] = SPLITS) -> dict[str, str]:
     """Share sources among `splits` at 7:1:2, by the hash of their names. None is left empty that need not be."""
-    ranked = sorted(set(sources), key=lot)
+    ranked = sorted(set(sources), key=stable_hash)
     total, assigned = sum(SHARES[SPLITS.index(split)] for split in splits), {}
     count = len(ranked)
     for split in reversed(splits[1:]):

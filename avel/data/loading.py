@@ -8,9 +8,9 @@ from pathlib import Path
 
 from avel.config import Data
 from avel.data.dataset import SPLIT_NAMES, SPLITS, Clip, Dataset, divide
-from bgmsep.errors import InputError
+from bgmsep import InputError
 from bgmsep.media import find_media
-from bgmsep.support.annotations import AVE_PM_MASTER, Annotations, Row, ave_pm_classes, name_key
+from bgmsep.support import AVE_PM_MASTER, Annotations, Row, ave_pm_classes, name_key
 
 # The classes that the paper's release leaves uncleaned.
 _AVE_PM_MUSICAL = frozenset({3, 4, 8, 13, 18, 26, 27, 29, 31, 33, 43, 50, 51, 53, 55, 57, 68, 75, 80})
@@ -29,10 +29,12 @@ class MediaIndex:
                 self._files[key].append(path)
 
     def find(self, name: str) -> Path | None:
-        """The file of that name, with or without its ending and folders."""
+        """The file of that name, with or without its extension and folders."""
         files = self._files.get(name_key(name), [])
         if len(files) > 1:
-            raise InputError(f"{name!r} could be {files[0]} or {files[1]}; give its folder and ending, or remove one")
+            raise InputError(
+                f"{name!r} could be {files[0]} or {files[1]}; give its folder and extension, or remove one"
+            )
         return files[0] if files else None
 
 

@@ -1,31 +1,30 @@
 """Build a dataset of MP4 clips from class folders and a music folder."""
 
+import colorsys
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+import av
 import numpy as np
 import soundfile
 
 from avel.config import template
-from avel.data import pictures
+from avel.data.csv_files import write_rows
 from avel.data.dataset import SECONDS, SHARES, SPLIT_NAMES, SPLITS, divide
-from avel.data.pictures import FPS, RATE
-from avel.data.sheets import write_rows
-from bgmsep import media
-from bgmsep.errors import BgmsepError, InputError
-from bgmsep.support.files import atomic
-from bgmsep.support.findings import Span
-from bgmsep.support.processes import run_each
-from bgmsep.support.threads import usable_cores
+from bgmsep import BgmsepError, InputError, media
+from bgmsep.support import Sources, Span, atomic, run_each, usable_cores
 
+FPS = 8
+RATE = 44100
 MUSIC_SHARE = 0.59
 LEVELS_DB = (-5, 0, 5)  # of the event over the music
-_CLASSES_PER_FIGURE = 3  # so that a drawn picture narrows the class down, and no more
+_CLASSES_PER_FIGURE = 3  # so that a drawn figure narrows the class down, and no more
 _ROOM_TONE = 0.003  # of the event's level
 _LONGEST_S = 120  # of each recording
 
@@ -89,17 +88,8 @@ def _plan(events: Path, music: Path, count: int, rng: np.random.Generator) -> li
             pool, songs = recordings[split][label], tracks[split][""]
             recording, track = pool[index // len(present) % len(pool)], songs[rng.integers(len(songs))]
             source = recording.relative_to(events).with_name(_source_of(recording)).as_posix()
-            plans.append(
-                Plan(
-                    len(plans),
-                    split,
-                    label,
-                    classes.index(label) % figures,
-                    recording,
-                    source,
-                    track if with_music[index] else None,
-                )
-            )
+            figure, song = classes.index(label) % figures, track if with_music[index] else None
+            plans.append(Plan(len(plans), split, label, figure, recording, source, song))
     return plans
 
 
@@ -146,14 +136,12 @@ def _make(folder: Path, size: tuple[int, int], seed: int, plan: Plan) -> dict[st
     # The event gets a random level, the same with and without its music.
     gain = min(10 ** (rng.uniform(-32, -22) / 20) / level, 0.95 / max(np.abs(mixture).max(), np.abs(clean).max()))
     look = (
-        _film(plan.recording, (start / RATE + np.arange(SECONDS * FPS) / FPS) % (len(take) / RATE), size)
+        _video_frames(plan.recording, (start / RATE + np.arange(SECONDS * FPS) / FPS) % (len(take) / RATE), size)
         if is_video
         else plan.figure
     )
     name, sources = f"{plan.number:05d}", [plan.recording, *filter(None, [plan.track])]
-    pictures.write_clip(
-        folder / f"videos/{name}.mp4", pictures.draw(rng, size, seen, look), size, gain * mixture, sources
-    )
+    _write_clip(folder / f"videos/{name}.mp4", _draw(rng, size, seen, look), size, gain * mixture, sources)
     with atomic(folder / f"music-free/{name}.flac", plan.recording) as draft:
         soundfile.write(draft, gain * clean, RATE, "PCM_16", format="FLAC")
     return {
@@ -170,7 +158,7 @@ def _make(folder: Path, size: tuple[int, int], seed: int, plan: Plan) -> dict[st
 
 
 def _spans(rng: np.random.Generator) -> Sequence[Span]:
-    """When the event counts, is seen, and is heard. At each end one of the two, mostly the picture, runs on."""
+    """When the event counts, is seen, and is heard. At each end one of the two, mostly the video, runs on."""
     length = rng.uniform(3, 8)
     onset = round(rng.uniform(0, SECONDS - length), 2)
     event = onset, round(onset + length, 2)
@@ -194,12 +182,54 @@ def _load(path: Path, *, keep_pauses: bool) -> np.ndarray:
     return blocks[np.convolve(loud, np.ones(9))[4:-4] > 0].ravel()
 
 
-def _film(path: Path, times_s: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def _video_frames(path: Path, times_s: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """The video's frames at these times, filling `size`."""
-    from avel.data.frames import apply_recipe
+    from avel.data.recipes import apply_recipe
 
     order, side = np.argsort(times_s), max(size)
     frames = media.read_frames(path, times_s[order], side)
     squares = apply_recipe(frames, "shorter-centre", side, np.random.default_rng(0))
     top, left = ((side - length) // 2 for length in size)
     return squares[np.argsort(order), :, top : top + size[0], left : left + size[1]].permute(0, 2, 3, 1).numpy()
+
+
+def _draw(rng: np.random.Generator, size: tuple[int, int], seen: Span, look: int | np.ndarray) -> Iterator[np.ndarray]:
+    """RGB frames of a plain scene in which something shows during `seen`.
+
+    `look` is the frames (n, height, width, 3) of a real video, or the number of a drawn figure.
+    """
+    height, width = size
+    rows, columns = np.mgrid[:height, :width].astype(np.float32)
+    top, bottom = rng.uniform(40, 130) + rng.uniform(-25, 25, (2, 3))
+    scene = (top + (bottom - top) * (rows / height)[..., None]).astype(np.uint8)
+    radius, phases, speeds = min(size) * rng.uniform(0.22, 0.32), rng.uniform(0, 7, 2), rng.uniform(0.3, 1.2, 2)
+    for number in range(SECONDS * FPS):
+        time_s = number / FPS
+        if not seen[0] <= time_s < seen[1]:
+            yield scene
+        elif isinstance(look, np.ndarray):
+            yield look[number]
+        else:
+            y, x = np.array(size) / 2 + 0.15 * min(size) * np.sin(phases + speeds * time_s)
+            angle = np.arctan2(rows - y, columns - x)
+            inside = np.hypot(rows - y, columns - x) < radius * (1 + 0.25 * np.cos((3 + look % 5) * angle))
+            colour = (255 * np.array(colorsys.hsv_to_rgb(look * 0.382 % 1, 0.85, 1))).astype(np.uint8)
+            yield np.where(inside[..., None], colour, scene)
+
+
+def _write_clip(
+    path: Path, frames: Iterable[np.ndarray], size: tuple[int, int], sound: np.ndarray, like: Sources = ()
+) -> None:
+    with (
+        atomic(path, like) as draft,
+        av.open(f"file:{draft}", "w", format="mp4", container_options={"fflags": "+bitexact"}) as file,
+    ):
+        video = file.add_stream("libx264", FPS, {"preset": "veryfast", "threads": "1"}, height=size[0], width=size[1])
+        audio = file.add_stream("aac", RATE, {"aac_coder": "fast"}, layout="mono", bit_rate=128_000)
+        for number, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels))
+            frame.pts, frame.time_base = number, Fraction(1, FPS)
+            file.mux(video.encode(frame))
+        samples = av.AudioFrame.from_ndarray(sound.astype(np.float32)[None], "fltp", "mono")
+        samples.sample_rate, samples.pts = RATE, 0
+        file.mux([*video.encode(None), *audio.encode(samples), *audio.encode(None)])

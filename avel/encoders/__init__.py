@@ -13,8 +13,8 @@ from contextlib import contextmanager
 import torch
 
 from avel.config import Encoders
-from bgmsep.errors import BgmsepError, InputError
-from bgmsep.support.plugins import load_plugin
+from bgmsep import BgmsepError, InputError
+from bgmsep.support import load_plugin
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 

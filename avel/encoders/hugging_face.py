@@ -6,9 +6,9 @@ from torch import nn
 
 from avel.config import Encoders
 from avel.data.dataset import SECONDS
-from avel.data.sound import RATE
+from avel.data.waveforms import RATE
 from avel.encoders.hub import from_hub
-from bgmsep.errors import InputError
+from bgmsep import InputError
 
 _WHISPER_POSITIONS = 50 * SECONDS
 

@@ -6,7 +6,7 @@ from torchaudio.compliance import kaldi
 
 from avel.config import Encoders
 from avel.data.dataset import SECONDS
-from avel.data.sound import RATE
+from avel.data.waveforms import RATE
 
 SIDE = 192
 _MEAN, _DEVIATION = -4.984796, 3.707978  # of AVE's filterbanks

@@ -5,7 +5,7 @@ from torch import nn
 
 from avel.config import Encoders
 from avel.data.dataset import SECONDS
-from avel.data.sound import RATE
+from avel.data.waveforms import RATE
 from avel.encoders import loading, read_weights
 
 URL = "https://download.pytorch.org/torchaudio/models/vggish.pt"

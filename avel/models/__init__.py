@@ -1,7 +1,7 @@
 """The baselines. Each is a `Model`, found through the `avel.models` entry points."""
 
-from avel.models.interface import Labels, Model, Outputs, Schedule, Shape
-from bgmsep.support.plugins import load_plugin
+from avel.models.base import Labels, Model, Outputs, Schedule, Shape
+from bgmsep.support import load_plugin
 
 __all__ = ["Labels", "Model", "Outputs", "Schedule", "Shape", "load_model"]
 

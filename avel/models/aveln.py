@@ -3,10 +3,10 @@
 import torch
 from torch import nn
 
-from avel.models.interface import Labels, Model, Outputs, Schedule, Shape
+from avel.models.base import Labels, Model, Outputs, Schedule, Shape
 from avel.models.layers import BiLstm, GuidedAttention, rectified
 from avel.models.losses import soft_margin, two_head_losses
-from bgmsep.errors import InputError
+from bgmsep import InputError
 
 _VARIANTS = ("two-head", "residual", "concatenation")
 
@@ -36,11 +36,11 @@ class Aveln(Model):
             self.event, self.clip = nn.Linear(256, 1), nn.Linear(256, shape.classes)
 
     def forward(self, audio: torch.Tensor, visual: torch.Tensor) -> Outputs:
-        heard, seen = self.audio(audio), self.visual(self.attention(audio, visual))
+        h_a, h_v = self.audio(audio), self.visual(self.attention(audio, visual))
         if self.variant == "concatenation":
-            return {"segments": self.head(torch.cat([heard, seen], -1))}
-        shared = (self.updates[0](heard) + self.updates[1](seen)) / 2
-        fused = (torch.tanh(heard + shared) + torch.tanh(seen + shared)) / 2
+            return {"segments": self.head(torch.cat([h_a, h_v], -1))}
+        shared = (self.updates[0](h_a) + self.updates[1](h_v)) / 2
+        fused = (torch.tanh(h_a + shared) + torch.tanh(h_v + shared)) / 2
         if self.variant == "residual":
             return {"segments": self.head(fused)}
         return {"event": self.event(fused.relu())[..., 0], "clip": self.clip(fused.relu().mean(1))}

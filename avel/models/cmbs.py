@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from avel.models.interface import Labels, Model, Outputs, Schedule, Shape
+from avel.models.base import Labels, Model, Outputs, Schedule, Shape
 from avel.models.layers import BiLstm, rectified
 from avel.models.losses import class_loss, event_mask, two_head_losses
 
@@ -26,11 +26,11 @@ class Cmbs(Model):
     def forward(self, audio: torch.Tensor, visual: torch.Tensor) -> Outputs:
         audio_query, audio_encoded, audio_gate = self.audio(audio)
         visual_query, visual_encoded, visual_gate = self.visual(self.attention(audio, visual))
-        heard = self.audio.consult(audio_query, visual_encoded) * (1 + 0.1 * visual_gate)
-        seen = self.visual.consult(visual_query, audio_encoded) * (1 + 0.1 * audio_gate)
-        top = (self.audio.top_scores(heard) + self.visual.top_scores(seen)) / 2
-        seen = self.visual_interaction(seen, heard)
-        fused = (seen + self.audio_interaction(heard, seen)) / 2
+        h_a = self.audio.consult(audio_query, visual_encoded) * (1 + 0.1 * visual_gate)
+        h_v = self.visual.consult(visual_query, audio_encoded) * (1 + 0.1 * audio_gate)
+        top = (self.audio.top_scores(h_a) + self.visual.top_scores(h_v)) / 2
+        h_v = self.visual_interaction(h_v, h_a)
+        fused = (h_v + self.audio_interaction(h_a, h_v)) / 2
         gates = (audio_gate * visual_gate)[..., 0]
         return {
             "event": self.event(fused)[..., 0],

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from avel.models.interface import Labels, Model, Outputs, Schedule, Shape
+from avel.models.base import Labels, Model, Outputs, Schedule, Shape
 from avel.models.layers import BiLstm, GuidedAttention, unbiased, xavier
 from avel.models.losses import event_mask, two_head_losses
 
@@ -28,18 +28,18 @@ class Cpsp(Model):
 
     def forward(self, audio: torch.Tensor, visual: torch.Tensor) -> Outputs:
         audio, branch = self.audio_in(audio), self.branches
-        heard, seen = self.audio(audio), self.visual(self.visual_in(self.attention(audio, visual)))
-        similarity = (branch["visual_key"](seen) @ branch["audio_key"](heard).mT / 16).relu().float()
-        heard, seen = (
-            self.norm(branch["audio_out"](heard + self._strong(similarity.mT) @ branch["visual_value"](seen))),
-            self.norm(branch["visual_out"](seen + self._strong(similarity) @ branch["audio_value"](heard))),
+        h_a, h_v = self.audio(audio), self.visual(self.visual_in(self.attention(audio, visual)))
+        similarity = (branch["visual_key"](h_v) @ branch["audio_key"](h_a).mT / 16).relu().float()
+        h_a, h_v = (
+            self.norm(branch["audio_out"](h_a + self._strong(similarity.mT) @ branch["visual_value"](h_v))),
+            self.norm(branch["visual_out"](h_v + self._strong(similarity) @ branch["audio_value"](h_a))),
         )
-        fused = (heard + seen) / 2
+        fused = (h_a + h_v) / 2
         return {
             "event": self.event(fused)[..., 0],
             "clip": self.clip(fused.mean(1)),
-            "heard": heard,
-            "seen": seen,
+            "audio": h_a,
+            "visual": h_v,
             "fused": fused,
         }
 
@@ -57,7 +57,7 @@ class Cpsp(Model):
         if labels.segments is None:
             return losses | {"video": _video_contrast(unit, labels.clip, margin=0.6, nearest=4)}
         mask = event_mask(labels, self.shape.classes)
-        agreement = functional.cosine_similarity(outputs["heard"], outputs["seen"], dim=-1).relu()
+        agreement = functional.cosine_similarity(outputs["audio"], outputs["visual"], dim=-1).relu()
         wanted = mask / (mask.sum(1, keepdim=True) + 1e-6)
         return losses | {
             "similarity": 100 * functional.mse_loss(agreement / (agreement.sum(1, keepdim=True) + 1e-8), wanted),

@@ -12,8 +12,8 @@ from avel.config import Encoders
 from avel.encoders import normalise
 from avel.encoders.raw import SIDE
 from avel.encoders.timm_model import pretrained
-from avel.models.interface import Labels, Model, Outputs, Schedule, Shape
-from bgmsep.errors import InputError
+from avel.models.base import Labels, Model, Outputs, Schedule, Shape
+from bgmsep import InputError
 
 LARGE = "swinv2_large_window12_192.ms_in22k"
 _HEAD_RATE = 4e-6 / 5e-5

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from avel.models.interface import Shape
+from avel.models.base import Shape
 
 
 def unbiased(inputs: int, outputs: int) -> nn.Linear:

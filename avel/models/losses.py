@@ -3,7 +3,7 @@
 import torch
 from torch.nn import functional
 
-from avel.models.interface import Labels, Outputs
+from avel.models.base import Labels, Outputs
 
 
 def event_mask(labels: Labels, background: int) -> torch.Tensor:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from avel.config import FORMAT_VERSION, read_toml
 from avel.studies.selection import Selection
-from bgmsep.errors import InputError
-from bgmsep.support.annotations import name_key
+from bgmsep import InputError
+from bgmsep.support import name_key
 
 INFERRED = Path(__file__).with_name("ave-to-ave-pm.toml")
 

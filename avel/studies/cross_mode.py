@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from avel import figures, tables
 from avel.config import Config
+from avel.evaluation import figures, tables
+from avel.evaluation.results import Report
+from avel.evaluation.scores import mean_and_sem, paired_gain
 from avel.studies import paper
 from avel.studies.matching import MODES, Matched
-from avel.studies.report import Report
 from avel.training.conditions import ORIGINAL, prepare
 from avel.training.experiment import Experiment
-from avel.training.statistics import mean_and_sem, paired_gain
-from bgmsep.errors import InputError
+from bgmsep import InputError
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from avel import tables
-from avel.data.dataset import SPLITS, Clip, Dataset, lot
+from avel.data.dataset import SPLITS, Clip, Dataset, stable_hash
+from avel.evaluation import tables
 from avel.studies.class_map import ClassMap
-from avel.studies.selection import Selection, picture_sizes, write_subset
-from bgmsep.errors import InputError
-from bgmsep.support.files import atomic
+from avel.studies.selection import Selection, frame_sizes, write_subset
+from bgmsep import InputError
+from bgmsep.support import atomic
 
 MODES = ("landscape", "portrait")
 
@@ -54,8 +54,8 @@ class Matched:
 
 def _tall_share(side: Selection) -> float:
     """Of a few clips; a half where there are no videos to tell by."""
-    clips = sorted((clip for clip in side.dataset.clips if clip.video), key=lambda clip: lot(clip.name))[:9]
-    return sum(height > width for width, height in picture_sizes(clips, side.config)) / len(clips) if clips else 0.5
+    clips = sorted((clip for clip in side.dataset.clips if clip.video), key=lambda clip: stable_hash(clip.name))[:9]
+    return sum(height > width for width, height in frame_sizes(clips, side.config)) / len(clips) if clips else 0.5
 
 
 def match(datasets: Sequence[Dataset], pairs: Sequence[tuple[str, str]]) -> tuple[list[Dataset], int]:
@@ -71,7 +71,9 @@ def match(datasets: Sequence[Dataset], pairs: Sequence[tuple[str, str]]) -> tupl
     ]
     home: dict[str, str] = {}
     pools: dict[tuple[int, int, str], list[Clip]] = defaultdict(list)
-    for side, pair, clip in sorted(paired, key=lambda found: (SPLITS.index(found[2].split), lot(found[2].name))):
+    for side, pair, clip in sorted(
+        paired, key=lambda found: (SPLITS.index(found[2].split), stable_hash(found[2].name))
+    ):
         if home.setdefault(clip.source, clip.split) == clip.split:
             pools[side, pair, clip.split].append(clip)
     chosen: list[list[Clip]] = [[] for _ in datasets]

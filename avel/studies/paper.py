@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from avel.config import RECIPES, Encoders
+from avel.evaluation.scores import EVERY_CLIP, Results
 from avel.studies.selection import Selection
-from avel.training.evaluation import EVERY_CLIP, Results
 
 REMOVALS = ("original", "self-nmf", "template-nmf", "lms")
 # Trained on, and tested on.

@@ -3,17 +3,17 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from avel.config import Config
 from avel.data import cache
+from avel.data.csv_files import write_rows
 from avel.data.dataset import SPLIT_NAMES, Clip, Dataset
 from avel.data.loading import load_dataset
-from avel.data.sheets import write_rows
-from bgmsep.errors import InputError
+from bgmsep import InputError
 from bgmsep.media import read_frames
-from bgmsep.support.annotations import Annotations, name_key
-from bgmsep.support.progress import progress_bar
+from bgmsep.support import Annotations, name_key, progress_bar
 
 _PUBLISHED_CLASSES = {"ave": 28, "ave-pm": 86}
 
@@ -54,7 +54,7 @@ class Selection:
         return [*filter(None, [self.config.data.note]), *[f"{self.name}: {self.size}"] * self.is_subset]
 
 
-def picture_sizes(clips: Sequence[Clip], config: Config) -> list[tuple[int, int]]:
+def frame_sizes(clips: Sequence[Clip], config: Config) -> list[tuple[int, int]]:
     """Each clip's width and height, as a player shows them."""
 
     def size_of(path: Path) -> str:
@@ -62,7 +62,8 @@ def picture_sizes(clips: Sequence[Clip], config: Config) -> list[tuple[int, int]
         return json.dumps([width, height])
 
     videos = progress_bar(len(clips), "clip", iterable=[c.video for c in clips], desc="Reading sizes", leave=False)
-    return [tuple(json.loads(size)) for size in cache.remembered(size_of, videos, config.work / "sizes.sqlite")]
+    with cache.memo(config.work / "sizes.sqlite") as remember:
+        return [tuple(json.loads(remember(path, partial(size_of, path)))) for path in videos]
 
 
 def write_subset(path: Path, dataset: Dataset) -> None:

@@ -10,13 +10,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from avel import figures, tables
-from avel.data.dataset import Clip, lot
+from avel.data.dataset import Clip, stable_hash
+from avel.evaluation import figures, tables
+from avel.evaluation.results import Report
 from avel.studies import paper
-from avel.studies.detection import Boxes, Detector
-from avel.studies.report import Report
-from avel.studies.selection import Selection, picture_sizes
-from bgmsep.errors import InputError
+from avel.studies.object_detector import Boxes, Detector
+from avel.studies.selection import Selection, frame_sizes
+from bgmsep import InputError
 
 GRID = 100
 _CELLS = (np.arange(GRID) + 0.5) / GRID
@@ -33,7 +33,7 @@ _COLUMNS = {
 
 
 class Sample(NamedTuple):
-    picture: np.ndarray  # (height, width, 3)
+    image: np.ndarray  # (height, width, 3)
     boxes: Boxes
     video: Path
 
@@ -60,7 +60,7 @@ def run(
 ) -> Report:
     wanted, surveys = detector.ids_of(objects), []
     for selection, clips in [(selection, _chosen(selection, most_clips)) for selection in selections]:
-        aspects = [width / height for width, height in picture_sizes(clips, selection.config)]
+        aspects = [width / height for width, height in frame_sizes(clips, selection.config)]
         found = [
             boxes.where((boxes.scores >= threshold) & np.isin(boxes.labels, wanted))
             for boxes in detector.boxes(clips, selection.config.work)
@@ -68,8 +68,8 @@ def run(
         heat, measures = measure(found, aspects, detector.frames)
         shown = [(clip, boxes) for clip, boxes in zip(clips, found, strict=True) if len(boxes.frames)][:samples]
         size = len(clips), len(clips) * detector.frames
-        pictures = [_sample(detector, clip, boxes) for clip, boxes in shown]
-        surveys.append(Survey(selection.name, *size, float(np.median(aspects)), heat, measures, pictures))
+        examples = [_sample(detector, clip, boxes) for clip, boxes in shown]
+        surveys.append(Survey(selection.name, *size, float(np.median(aspects)), heat, measures, examples))
     kinds = " or ".join(objects) or "any kind of object"
     notes = [
         *dict.fromkeys(note for selection in selections for note in selection.notes),
@@ -117,8 +117,8 @@ def _inside(left: float, top: float, right: float, bottom: float) -> np.ndarray:
 
 
 def _chosen(selection: Selection, most: int | None) -> list[Clip]:
-    """Drawn by lot, so a larger number reuses a smaller one's boxes."""
-    clips = sorted(selection.dataset.clips, key=lambda clip: lot(clip.name))[:most]
+    """Drawn at random but in a fixed order, so a larger number reuses a smaller one's boxes."""
+    clips = sorted(selection.dataset.clips, key=lambda clip: stable_hash(clip.name))[:most]
     if lacking := [clip.name for clip in clips if not clip.video]:
         raise InputError(
             f"{len(lacking)} clip(s), such as {lacking[0]!r}, have no video in {selection.config.data.videos}; "
@@ -129,8 +129,8 @@ def _chosen(selection: Selection, most: int | None) -> list[Clip]:
 
 def _sample(detector: Detector, clip: Clip, boxes: Boxes) -> Sample:
     frame = boxes.frames[len(boxes.frames) // 2]
-    picture = detector.pictures(clip)[frame]
-    return Sample(picture, boxes.where(boxes.frames == frame), Path(str(clip.video)))
+    image = detector.read(clip)[frame]
+    return Sample(image, boxes.where(boxes.frames == frame), Path(str(clip.video)))
 
 
 def _lines(surveys: list[Survey], notes: list[str]) -> list[str]:
@@ -172,8 +172,8 @@ def _draw(surveys: list[Survey], names: dict[int, str], notes: list[str], path: 
 
 
 def _draw_sample(panel: Axes, sample: Sample, names: dict[int, str]) -> None:
-    height, width = sample.picture.shape[:2]
-    panel.imshow(sample.picture, extent=(0, 1, 1, 0), aspect=height / width)
+    height, width = sample.image.shape[:2]
+    panel.imshow(sample.image, extent=(0, 1, 1, 0), aspect=height / width)
     tag = {"facecolor": "lime", "pad": 1, "linewidth": 0}
     for label, corners in zip(sample.boxes.labels, sample.boxes.corners, strict=True):
         _outline(panel, corners, color="lime")

@@ -12,8 +12,8 @@ import bgmsep
 from avel.config import Config
 from avel.models import Model, Outputs, Shape, load_model
 from avel.training.portability import located, portable
-from bgmsep.errors import InputError
-from bgmsep.support.files import Sources, atomic
+from bgmsep import InputError
+from bgmsep.support import Sources, atomic
 
 FORMAT_VERSION = 1
 

@@ -1,4 +1,4 @@
-"""The audio that a model hears: original, cleaned in some way, both, or free of music."""
+"""The audio that a model is given: original, cleaned in some way, both, or free of music."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,17 +9,12 @@ from typing import Any
 from avel.config import Config
 from avel.data import cache
 from avel.data.dataset import SECONDS, Clip, Dataset
-from avel.training.bank_leaks import check_bank
-from avel.training.features import Part
-from avel.training.sound_folders import sounds_in, vet
-from bgmsep import FolderJob, Job, Manifest, Options, Separator
-from bgmsep.bank import Bank, Excerpt
-from bgmsep.errors import BgmsepError, InputError
+from avel.data.loading import MediaIndex
+from avel.training.extraction import Part
+from avel.training.label_leaks import check_bank, check_cleaned_folder
+from bgmsep import Bank, BgmsepError, Excerpt, FolderJob, InputError, Job, Manifest, Options, Separator
 from bgmsep.methods import method_names
-from bgmsep.support.files import absolute
-from bgmsep.support.findings import Span
-from bgmsep.support.progress import progress_bar
-from bgmsep.support.threads import usable_cores
+from bgmsep.support import Span, absolute, progress_bar, usable_cores
 
 ORIGINAL, CEILING, FOREIGN = "original", "music-free", "another tool"
 
@@ -45,13 +40,13 @@ def prepare(audio: str, dataset: Dataset, config: Config, protocol: str = "blind
     if audio == CEILING:
         if not config.data.music_free_audio:
             raise InputError("there is no music-free sound; set data.music_free_audio")
-        return Condition(audio, sounds_in(Path(config.data.music_free_audio), dataset))
+        return Condition(audio, _parts_in(Path(config.data.music_free_audio), dataset))
     if audio not in ("cleaned", "both", *method_names()):
         if not Path(audio).is_dir():
             choices = ", ".join([ORIGINAL, "cleaned", "both", *method_names()])
             raise InputError(f"--audio {audio} is not a folder; give one, or one of {choices}")
-        found = sounds_in(absolute(audio), dataset)
-        return Condition(audio, found, (FOREIGN,), vet(found, dataset))
+        found = _parts_in(absolute(audio), dataset)
+        return Condition(audio, found, (FOREIGN,), check_cleaned_folder(found, dataset))
     method = "auto" if audio in ("cleaned", "both") else audio
     check_bank(dataset, config)
     bank, caveats = config.cleaning.bank, []
@@ -116,3 +111,17 @@ def _clean(clips: Sequence[Clip], options: Options, config: Config, classes: lis
                     raise result
                 bar.update()
     return {name: Part(job.output) for name, job in jobs.items()}
+
+
+def _parts_in(folder: Path, dataset: Dataset) -> dict[str, tuple[Part, ...]]:
+    index, parts = MediaIndex(folder), dict[str, tuple[Part, ...]]()
+    for clip in dataset.clips:
+        if own := index.find(clip.name) or (not clip.is_cut and clip.video and index.find(clip.video.stem)):
+            parts[clip.name] = (Part(own),)
+        elif clip.is_cut and (whole := index.find(clip.source)):
+            parts[clip.name] = (Part(whole, clip.start_s),)
+        else:
+            raise InputError(
+                f"{folder} has no sound for the clip {clip.name!r}; give a file for every clip, named as its video"
+            )
+    return parts

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from avel.data import cache
-from bgmsep.support.threads import prefetch
+from bgmsep.support import prefetch
 
 
 class Batch(NamedTuple):
@@ -36,8 +36,8 @@ class Examples:
     @property
     def key(self) -> str:
         names = [
-            [path.parts[-2:] for path in (*sounds, picture)]
-            for sounds, picture in zip(self.audio, self.visual, strict=True)
+            [path.parts[-2:] for path in (*sounds, visual)]
+            for sounds, visual in zip(self.audio, self.visual, strict=True)
         ]
         return cache.key_of(names, self.classes.tolist(), self.segments.tolist())
 
@@ -50,17 +50,17 @@ class Examples:
     def audio_statistics(self) -> tuple[torch.Tensor, torch.Tensor]:
         """Each feature's mean and deviation."""
         moments = sum(
-            np.stack([row, row**2]).mean(1) for row in (self._sound(i).astype(float) for i in range(len(self)))
+            np.stack([row, row**2]).mean(1) for row in (self._audio(i).astype(float) for i in range(len(self)))
         )
         mean, square = torch.from_numpy(np.asarray(moments) / len(self))
         deviation = (square - mean**2).clamp(min=0).sqrt()
         return mean.float(), (deviation + 0.01 * deviation.mean() + 1e-6).float()
 
-    def _sound(self, index: int) -> np.ndarray:
+    def _audio(self, index: int) -> np.ndarray:
         return np.concatenate([cache.mapped(path) for path in self.audio[index]], axis=-1)
 
     def _load(self, indices: np.ndarray, draws: np.ndarray) -> Batch:
-        pictures = ((cache.mapped(self.visual[i]), draws[i]) for i in indices)
-        visual = np.stack([crops[draw % len(crops)] for crops, draw in pictures])
-        audio = np.stack([self._sound(i) for i in indices])
+        cached = ((cache.mapped(self.visual[i]), draws[i]) for i in indices)
+        visual = np.stack([crops[draw % len(crops)] for crops, draw in cached])
+        audio = np.stack([self._audio(i) for i in indices])
         return Batch(*map(torch.from_numpy, (audio, visual, self.classes[indices], self.segments[indices])))

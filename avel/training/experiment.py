@@ -15,11 +15,9 @@ from avel.training import trainer
 from avel.training.checkpoints import Description, Learner, check_model
 from avel.training.conditions import Condition
 from avel.training.examples import Examples
-from avel.training.features import Extractor, Part
-from avel.training.machine import device_for
-from avel.training.statistics import clip_accuracy
-from bgmsep.errors import InputError
-from bgmsep.support.progress import progress_bar
+from avel.training.extraction import Extractor, Part
+from bgmsep import InputError
+from bgmsep.support import progress_bar
 
 
 class Experiment:
@@ -130,7 +128,7 @@ class Experiment:
                 zip(*(published_rows(folder, kind, work, noisy=True) for kind in ("audio", "visual")), strict=False)
             )
             pairs, clips = pairs + extra, clips + [Clip("", "train", self.dataset.background, None, "")] * len(extra)
-        return [(sound,) for sound, _ in pairs], [picture for _, picture in pairs], clips
+        return [(sound,) for sound, _ in pairs], [maps for _, maps in pairs], clips
 
     def _kind(self, model: str) -> type[Model]:
         return check_model(model, self.config.models.get(model, {}), weak=self._weak)
@@ -138,5 +136,10 @@ class Experiment:
     def _extractor(self, model: str) -> Extractor:
         settings = self._kind(model).encoders(self.config.encoders, **self.config.models.get(model, {}))
         return self._extractors.setdefault(
-            settings, Extractor(settings, self.config.work, device_for(self.config.training))
+            settings, Extractor(settings, self.config.work, trainer.device_for(self.config.training))
         )
+
+
+def clip_accuracy(predictions: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The percentage of each clip's seconds labelled correctly, background included: (..., clips)."""
+    return 100 * np.mean(predictions == labels, axis=-1)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from avel.config import PATH_KEYS, Config, without_folders
-from bgmsep.errors import InputError
+from bgmsep import InputError
 
 _SECTIONS = ("options", "encoders", "cleaning")  # of a description; each mirrors a table of avel.toml
 

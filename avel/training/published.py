@@ -5,7 +5,7 @@ from pathlib import Path
 import h5py
 
 from avel.data import cache
-from bgmsep.errors import InputError
+from bgmsep import InputError
 
 
 def published_rows(folder: Path, kind: str, work: Path, *, noisy: bool = False) -> list[Path]:

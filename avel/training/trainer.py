@@ -14,10 +14,23 @@ from avel.models import Labels, Schedule
 from avel.training import checkpoints
 from avel.training.checkpoints import Description, Learner
 from avel.training.examples import Examples
-from avel.training.machine import compute_type, device_for
-from bgmsep.errors import BgmsepError
+from bgmsep import BgmsepError, DeviceError
 
 SAVE_EVERY_S = 60.0  # at most this much work is lost to a kill, or one epoch if that is longer
+
+
+def device_for(settings: Training) -> torch.device:
+    if settings.device == "cuda" and not torch.cuda.is_available():
+        raise DeviceError('torch cannot reach a GPU; check the driver with nvidia-smi, or set training.device = "cpu"')
+    return torch.device("cuda" if settings.device != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def compute_type(settings: Training, device: torch.device) -> torch.dtype:
+    if settings.precision != "auto":
+        return getattr(torch, settings.precision)
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.float32
 
 
 def schedule_for(published: Schedule, settings: Training) -> Schedule:
@@ -40,7 +53,7 @@ def train(
     settings: Training,
     folder: Path,
     progress: Callable[[int, float], object] = lambda epoch, accuracy: None,
-) -> Learner:
+) -> None:
     """Train, or carry on from `folder`. Writes best.pt: the epoch with the best validation accuracy."""
     device, last = device_for(settings), folder / "last.pt"
     sources = examples.files
@@ -50,10 +63,8 @@ def train(
         learner.audio_mean, learner.audio_scale = examples.audio_statistics()
     schedule, dtype = schedule_for(learner.to(device).model.schedule, settings), compute_type(settings, device)
     groups = [{"params": params, "share": share} for params, share in learner.model.parameter_groups()]
-    optimiser, scaler = (
-        torch.optim.Adam(groups, fused=True),
-        torch.amp.GradScaler(device.type, enabled=dtype == torch.float16),
-    )
+    optimiser = torch.optim.Adam(groups, fused=True)
+    scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
     history: list[float] = []  # of validation accuracy
     best: dict[str, Any] = {}
     if last.exists():
@@ -76,19 +87,12 @@ def train(
         best = learner.snapshot() if accuracy > max(history, default=-1) else best
         history.append(accuracy)
         if time.monotonic() - saved_at >= SAVE_EVERY_S:
-            resumable = {
-                "optimiser": optimiser.state_dict(),
-                "scaler": scaler.state_dict(),
-                "history": history,
-                "best": best,
-            }
-            learner.save(last, learner.snapshot(), like=sources, **resumable)
+            states = {"optimiser": optimiser.state_dict(), "scaler": scaler.state_dict()}
+            learner.save(last, learner.snapshot(), like=sources, history=history, best=best, **states)
             saved_at = time.monotonic()
         progress(len(history), accuracy)
     learner.save(folder / "best.pt", best, like=sources, history=history)
     last.unlink(missing_ok=True)
-    learner.restore(best)
-    return learner
 
 
 def _has_stalled(history: list[float], patience: int | None) -> bool:

@@ -8,15 +8,15 @@ import numpy as np
 import torch
 
 from avel.config import Config
-from avel.data import sound
-from avel.data.frames import apply_recipe
+from avel.data import waveforms
+from avel.data.recipes import apply_recipe
 from avel.data.synthesis import synthesise
 from avel.training import trainer
 from avel.training.checkpoints import Learner
 from avel.training.conditions import prepare
 from avel.training.examples import Examples
 from avel.training.experiment import Experiment
-from avel.training.features import Extractor, Part, read_picture
+from avel.training.extraction import Extractor, Part, read_clip_frames
 from bench.speed.inputs import blocks, corpus, write_video
 from bench.speed.timing import AVEL, command, median, once, row
 from bgmsep.support.threads import usable_cores
@@ -54,12 +54,13 @@ def features(experiment, folder):
     for size in (64, 224):
         settings, rng = replace(experiment.config.encoders, size=size), np.random.default_rng(0)
         extractor = Extractor(settings, folder / f"cache{size}", torch.device("cpu"))
-        frames = [apply_recipe(read_picture(settings, part), settings.recipe, size, rng) for part in parts]
+        frames = [apply_recipe(read_clip_frames(settings, part), settings.recipe, size, rng) for part in parts]
+        frames = [squares.permute(0, 2, 3, 1).numpy() for squares in frames]
         encode = partial(extractor.encode_frames, settings=settings, rng=rng)  # the recipe has nothing left to do
         _ = extractor.digests, encode(frames[0])
         alone = {"*The encoder alone*": once(list, map(encode, frames))}
         yield row(f"Visual features, {size} px", given, once(partial(extractor.visual, training=False), parts), alone)
-    sounds = torch.stack([next(sound.read_windows(part.path)) for part in parts]).split(8)
+    sounds = torch.stack([next(waveforms.read_windows(part.path)) for part in parts]).split(8)
     extractor.encode_sounds(sounds[0])
     alone = {"*The encoder alone*": once(list, map(extractor.encode_sounds, sounds))}
     yield row("Audio features", given, once(extractor.audio, parts), alone)

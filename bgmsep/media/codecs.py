@@ -57,57 +57,57 @@ class Encoding:
         return stream
 
 
-def choose_encoding(sound: AudioStream, target: Target, name: Path) -> Encoding:
+def choose_encoding(audio: AudioStream, target: Target, name: Path) -> Encoding:
     """The source's own codec, depth and layout where the target can hold them; else the target's usual ones."""
-    for codec in _codecs(sound, target):
-        for layout in _layouts(sound, codec):
-            encoding = _encoding(sound, codec, layout)
+    for codec in _codecs(audio, target):
+        for layout in _layouts(audio, codec):
+            encoding = _encoding(audio, codec, layout)
             if (priming := _try(target, encoding)) is None:
                 continue
-            if codec.startswith("wma") and not (target.holds_video and sound.has_video):
+            if codec.startswith("wma") and not (target.holds_video and audio.has_video):
                 priming = -priming  # its decoder drops two frames, and alone the audio has no timestamps to say so
             return replace(encoding, priming=0 if target.hides_priming else priming)
     raise MediaError(
-        f"cannot write {name}: that format does not hold {sound.channels} channel(s) at {sound.sample_rate} Hz; "
+        f"cannot write {name}: that format does not hold {audio.channels} channel(s) at {audio.sample_rate} Hz; "
         f"use {'.mkv' if target.holds_video else '.wav'}"
     )
 
 
-def _codecs(sound: AudioStream, target: Target) -> Iterator[str]:
-    is_pcm = sound.codec.startswith(("pcm_", "adpcm_")) and sound.codec not in ("pcm_dvd", "pcm_bluray")
-    is_held = target.demuxer == sound.container or target.also_holds == "*" or sound.codec in target.also_holds.split()
-    if target.muxer == "opus" or (is_pcm and target.muxer == "mp4" and sound.path.suffix.lower() != ".mp4"):
+def _codecs(audio: AudioStream, target: Target) -> Iterator[str]:
+    is_pcm = audio.codec.startswith(("pcm_", "adpcm_")) and audio.codec not in ("pcm_dvd", "pcm_bluray")
+    is_held = target.demuxer == audio.container or target.also_holds == "*" or audio.codec in target.also_holds.split()
+    if target.muxer == "opus" or (is_pcm and target.muxer == "mp4" and audio.path.suffix.lower() != ".mp4"):
         is_held = False  # the muxer would take it, but players would not
-    if is_held and (is_pcm or sound.codec in _LOSSY + _LOSSLESS):
-        yield sound.codec
-    depths = {"u8": "s16", "s16": "s16", "s32": "s32" if sound.bits == 32 else "s24", "dbl": "f64"}
-    depth = depths.get(sound.sample_format, "f32")
+    if is_held and (is_pcm or audio.codec in _LOSSY + _LOSSLESS):
+        yield audio.codec
+    depths = {"u8": "s16", "s16": "s16", "s32": "s32" if audio.bits == 32 else "s24", "dbl": "f64"}
+    depth = depths.get(audio.sample_format, "f32")
     for codec in target.defaults.split():
         yield f"pcm_{depth}{codec[-2:]}" if codec in ("pcm_le", "pcm_be") else codec
 
 
-def _layouts(sound: AudioStream, codec: str) -> list[str]:
+def _layouts(audio: AudioStream, codec: str) -> list[str]:
     """A file that names no layout has its channels in the usual order."""
-    own, usual = sound.layout.name, f"{sound.channels}c"
-    if own.endswith("channels") and (sound.channels <= 2 or not codec.startswith("pcm_")):
+    own, usual = audio.layout.name, f"{audio.channels}c"
+    if own.endswith("channels") and (audio.channels <= 2 or not codec.startswith("pcm_")):
         return [usual, own]
     return [own.replace("(side)", "") if codec in ("aac", "opus") and own.startswith("5.") else own, usual]
 
 
-def _encoding(sound: AudioStream, codec: str, layout: str) -> Encoding:
+def _encoding(audio: AudioStream, codec: str, layout: str) -> Encoding:
     if "pcm_" in codec:
         digits = "".join(filter(str.isdigit, codec)) or "16"  # A-law, µ-law and ADPCM take 16-bit samples
-        return Encoding(codec, sound.sample_rate, layout, None if codec.startswith("pcm_f") else int(digits))
+        return Encoding(codec, audio.sample_rate, layout, None if codec.startswith("pcm_f") else int(digits))
     if codec in _LOSSLESS:
-        bits = 16 if sound.sample_format in ("u8", "s16") else 32 if codec == sound.codec and sound.bits == 32 else 24
-        is_float = codec == sound.codec and sound.sample_format == "flt"
-        return Encoding(codec, sound.sample_rate, layout, None if is_float else bits)
+        bits = 16 if audio.sample_format in ("u8", "s16") else 32 if codec == audio.codec and audio.bits == 32 else 24
+        is_float = codec == audio.codec and audio.sample_format == "flt"
+        return Encoding(codec, audio.sample_rate, layout, None if is_float else bits)
     if codec == "vorbis":
-        return Encoding(codec, sound.sample_rate if sound.sample_rate <= 192_000 else 48_000, layout, None)
-    rates = av.Codec(_ENCODERS.get(codec, codec), "w").audio_rates or [min(sound.sample_rate, 48_000)]
-    rate = min((r for r in rates if r >= sound.sample_rate), default=max(rates))
-    own = sound.bit_rate if codec == sound.codec else 0
-    bit_rate = min(max(min(_BITS_PER_CHANNEL, 4 * rate) * sound.channels, own), 256_000 * sound.channels)
+        return Encoding(codec, audio.sample_rate if audio.sample_rate <= 192_000 else 48_000, layout, None)
+    rates = av.Codec(_ENCODERS.get(codec, codec), "w").audio_rates or [min(audio.sample_rate, 48_000)]
+    rate = min((r for r in rates if r >= audio.sample_rate), default=max(rates))
+    own = audio.bit_rate if codec == audio.codec else 0
+    bit_rate = min(max(min(_BITS_PER_CHANNEL, 4 * rate) * audio.channels, own), 256_000 * audio.channels)
     if listed := _BIT_RATES.get(codec):
         bit_rate = 1000 * min((kbits for kbits in listed if 1000 * kbits >= own), default=listed[-1])
     return Encoding(codec, rate, layout, None, _HALF_RATE_MPEG_BITS if listed and rate < 32_000 else bit_rate)

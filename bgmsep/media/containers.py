@@ -134,27 +134,27 @@ _SIGNATURES = {
 _ISO_ONLY = {"dovi_conf", "stereo_3d", "spherical"}  # FFmpeg's QuickTime muxer drops these; its MP4 muxer keeps them
 
 
-def target_for(sound: AudioStream, name: Path, *, converts: bool = False) -> Target:
+def target_for(audio: AudioStream, name: Path, *, converts: bool = False) -> Target:
     """What `name` stands for; but under the source's own extension, the kind that the source really is."""
     target = Target.named(name)
-    if not converts and name.suffix.lower() == sound.path.suffix.lower():
-        real = _kind_of(sound, target)
-        target = replace(real, holds_video=real.holds_video and (sound.has_video or target.holds_video))
-    if target.muxer == "mov" and sound.video_side_data & _ISO_ONLY and sound.video_codecs <= {"h264", "hevc"}:
+    if not converts and name.suffix.lower() == audio.path.suffix.lower():
+        real = _kind_of(audio, target)
+        target = replace(real, holds_video=real.holds_video and (audio.has_video or target.holds_video))
+    if target.muxer == "mov" and audio.video_side_data & _ISO_ONLY and audio.video_codecs <= {"h264", "hevc"}:
         return replace(target, muxer="mp4", options=(*target.options, ("brand", "qt  ")))
     return target
 
 
-def _kind_of(sound: AudioStream, named: Target) -> Target:
+def _kind_of(audio: AudioStream, named: Target) -> Target:
     """Of the kinds that its demuxer reads, the first that holds its streams: by signature, then by name."""
-    with sound.path.open("rb") as file:
+    with audio.path.open("rb") as file:
         head = file.read(1024)
     signed = [_TARGETS[extension] for extension, start in _SIGNATURES.items() if re.match(start, head, re.DOTALL)]
-    kinds = [kind for kind in dict.fromkeys([*signed, named, *_TARGETS.values()]) if kind.demuxer == sound.container]
-    kinds = [kind for kind in kinds if kind.holds_video or not sound.has_video] or [named]
-    is_usual = sound.codec in kinds[0].defaults.split() and (not sound.has_video or kinds[0].muxer in ("mp4", "mov"))
-    if len(kinds) == 1 or (is_usual and sound.video_codecs <= {"h264", "hevc"}):
+    kinds = [kind for kind in dict.fromkeys([*signed, named, *_TARGETS.values()]) if kind.demuxer == audio.container]
+    kinds = [kind for kind in kinds if kind.holds_video or not audio.has_video] or [named]
+    is_usual = audio.codec in kinds[0].defaults.split() and (not audio.has_video or kinds[0].muxer in ("mp4", "mov"))
+    if len(kinds) == 1 or (is_usual and audio.video_codecs <= {"h264", "hevc"}):
         return kinds[0]
-    with open_input(sound.path) as source:
-        streams = [*filter(is_video, source.streams), source.streams[sound.stream_index]]
+    with open_input(audio.path) as source:
+        streams = [*filter(is_video, source.streams), source.streams[audio.stream_index]]
         return next((kind for kind in kinds if all(map(kind.accepts, streams))), kinds[0])

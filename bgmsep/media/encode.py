@@ -33,15 +33,15 @@ _VORBIS_ORDER = {
 def encode(
     output: OutputContainer,
     blocks: Iterable[np.ndarray],
-    sound: AudioStream,
+    audio: AudioStream,
     encoding: Encoding,
     start_s: Fraction,
     stack: ExitStack,
 ) -> tuple[Stream, Iterator[av.Packet]]:
     """Add an audio stream to `output`, and give its packets, the first at `start_s`."""
-    blocks = resample(blocks, sound, encoding.sample_rate)
+    blocks = resample(blocks, audio, encoding.sample_rate)
     if encoding.codec == "vorbis":
-        return _encode_vorbis(output, blocks, sound.channels, encoding.sample_rate, start_s, stack)
+        return _encode_vorbis(output, blocks, audio.channels, encoding.sample_rate, start_s, stack)
     stream = encoding.add_stream(output)
     packets = packets_of(stream, blocks, encoding, round(start_s * encoding.sample_rate))
     return stream, _with_whole_delay(packets, stream) if output.format.name == "mp3" else packets
@@ -84,14 +84,14 @@ def _to_format(block: np.ndarray, form: av.AudioFormat, bits: int | None) -> np.
     return np.stack(list(block), 1, dtype=dtype, casting="unsafe").reshape(1, -1)
 
 
-def resample(blocks: Iterable[np.ndarray], sound: AudioStream, rate: int) -> Iterator[np.ndarray]:
-    if rate == sound.sample_rate:
+def resample(blocks: Iterable[np.ndarray], audio: AudioStream, rate: int) -> Iterator[np.ndarray]:
+    if rate == audio.sample_rate:
         yield from blocks
         return
-    resampler = soxr.ResampleStream(sound.sample_rate, rate, sound.channels)
+    resampler = soxr.ResampleStream(audio.sample_rate, rate, audio.channels)
     for block in blocks:
         yield resampler.resample_chunk(np.ascontiguousarray(block.T, np.float32)).T
-    yield resampler.resample_chunk(np.zeros((0, sound.channels), np.float32), last=True).T
+    yield resampler.resample_chunk(np.zeros((0, audio.channels), np.float32), last=True).T
 
 
 def _encode_vorbis(

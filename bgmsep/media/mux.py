@@ -45,11 +45,11 @@ def write(path: PathLike, audio: np.ndarray, sample_rate: int) -> None:
         soundfile.write(draft, audio.T, sample_rate, "FLOAT", format="WAV")
 
 
-def keeps_every_stream(sound: AudioStream, target: Target) -> bool:
+def keeps_every_stream(audio: AudioStream, target: Target) -> bool:
     """Whether such an output stands for the whole file, not for one audio track of it."""
-    if sound.has_video:
+    if audio.has_video:
         return target.holds_video
-    return target.demuxer == sound.container or target.holds_video or target.muxer == "matroska"
+    return target.demuxer == audio.container or target.holds_video or target.muxer == "matroska"
 
 
 def write_like(
@@ -75,22 +75,22 @@ def write_like(
         alone: Write no other stream.
         others: Carry over the source's other audio tracks.
     """
-    sound = tracks[0][0]
+    audio = tracks[0][0]
     if part and part[0] == part[1]:
-        raise MediaError(f"{sound.path} has no samples in that part; choose a longer one, or another file")
-    whole = keeps_every_stream(sound, target) and not alone
-    shared = shared or part is not None or (sound.has_video and not whole)
-    is_same_name = name.suffix.lower() == sound.path.suffix.lower() and target.demuxer == sound.container
-    is_complete = others or len(tracks) == sound.track_count
+        raise MediaError(f"{audio.path} has no samples in that part; choose a longer one, or another file")
+    whole = keeps_every_stream(audio, target) and not alone
+    shared = shared or part is not None or (audio.has_video and not whole)
+    is_same_name = name.suffix.lower() == audio.path.suffix.lower() and target.demuxer == audio.container
+    is_complete = others or len(tracks) == audio.track_count
     if is_same_name and is_complete and not shared and not any(spool.is_changed() for _, spool in tracks):
-        shutil.copyfile(sound.path, draft)
+        shutil.copyfile(audio.path, draft)
         return []
     try:
         return _Remux(tracks, target, name, part, shared, whole, others).write(draft)
     except av.FFmpegError as error:
         if isinstance(error, OSError):
             raise
-        remedy = ".mkv" if sound.has_video and target.muxer != "matroska" else ".wav"
+        remedy = ".mkv" if audio.has_video and target.muxer != "matroska" else ".wav"
         raise MediaError(f"cannot write {name} as {target.muxer}: {error.strerror}; use {remedy}") from error
 
 
@@ -112,17 +112,17 @@ class _Remux:
     stack: ExitStack = field(default_factory=ExitStack)
 
     def __post_init__(self) -> None:
-        self.sound = self.tracks[0][0]
-        self.is_same_kind = self.target.demuxer == self.sound.container
-        self.source_chunks = riff.read_metadata(self.sound.path, self.sound.container)
+        self.audio = self.tracks[0][0]
+        self.is_same_kind = self.target.demuxer == self.audio.container
+        self.source_chunks = riff.read_metadata(self.audio.path, self.audio.container)
         is_copy = self.is_same_kind and not self.shared
         self.chunks = self.source_chunks if is_copy else None
-        self.uses_mutagen = is_copy and self.sound.container in _MUTAGEN_CONTAINERS
+        self.uses_mutagen = is_copy and self.audio.container in _MUTAGEN_CONTAINERS
         is_other_audio = not self.is_same_kind and not self.target.holds_video
         self.filter = tags.shareable if self.shared else tags.without_position if is_other_audio else tags.current
 
     def write(self, draft: Path) -> list[str]:
-        with open_input(self.sound.path) as source:
+        with open_input(self.audio.path) as source:
             with self.stack:
                 output = self.stack.enter_context(self.target.open(draft))
                 carried = [stream for stream in source.streams if self._carry(stream, source, output)]
@@ -139,8 +139,8 @@ class _Remux:
 
     def _check_readable(self, draft: Path) -> None:
         """Some muxers accept too few frames to tell their codec by."""
-        start_s, end_s = self.part or (0, self.sound.duration_s)
-        if end_s - max(start_s, self.sound.lead_samples / self.sound.sample_rate) < 1:
+        start_s, end_s = self.part or (0, self.audio.duration_s)
+        if end_s - max(start_s, self.audio.lead_samples / self.audio.sample_rate) < 1:
             with suppress(MediaError), open_input(draft, self.target.demuxer) as written:
                 is_tiny = self.target.muxer == "mpegts" and draft.stat().st_size < demux.TINY_TS_BYTES
                 if not is_tiny and any(map(is_decodable, written.streams.audio)):
@@ -150,7 +150,7 @@ class _Remux:
     def _carry(self, stream: Stream, source: InputContainer, output: OutputContainer) -> bool:
         if is_cover(stream):
             return self._add_cover(stream, output)  # `tags.missing` names it
-        is_own = any(sound.stream_index == stream.index for sound, _ in self.tracks)
+        is_own = any(audio.stream_index == stream.index for audio, _ in self.tracks)
         if self.uses_mutagen and stream.type == "attachment":
             return False  # a binary APE tag
         if not (self.whole or stream.type == "audio") or _is_written_anew(stream):
@@ -182,7 +182,7 @@ class _Remux:
             pass  # it travels with the tags, or not at all: a photograph has a position of its own
         elif self.target.muxer == "matroska":  # whose muxer would make a video track of it
             kind = stream.metadata.get("mimetype") or _COVER_TYPES.get(codec_of(stream), f"image/{codec_of(stream)}")
-            with open_input(self.sound.path) as source:
+            with open_input(self.audio.path) as source:
                 image = bytes(next(source.demux(source.streams[stream.index])))
             output.add_attachment(stream.metadata.get("filename", f"cover.{kind.partition('/')[2]}"), kind, image)
         elif isinstance(stream, av.VideoStream) and codec_of(stream) in _COVER_TYPES and stream.codec_context.width:
@@ -197,33 +197,33 @@ class _Remux:
             if copy := self._add_copy(stream, output):
                 return copy
             remedy = "--format wav for the audio alone"
-            if self.name.suffix.lower() != self.sound.path.suffix.lower():
-                remedy = f"the extension {self.sound.path.suffix}, or {remedy}"
+            if self.name.suffix.lower() != self.audio.path.suffix.lower():
+                remedy = f"the extension {self.audio.path.suffix}, or {remedy}"
             raise MediaError(f"{self.name} cannot hold {codec_of(stream)} video; use {remedy}")
         if not self.part:
             self.notes.append("encoded the video anew, to remove the frames that the source hides")
         elif self._starts_on_key_frame(stream, self.part[0]) and self.target.accepts(stream):
             copy = self.target.add_copy(output, stream)
-            self.encoded.append(_rising(self.stack.enter_context(closing(copy_span(self.sound.path, self.part, copy)))))
+            self.encoded.append(_rising(self.stack.enter_context(closing(copy_span(self.audio.path, self.part, copy)))))
             return copy
         encoder, frame_rate = _VIDEO_ENCODERS.get(self.target.muxer, _H264), Fraction(1) * (stream.average_rate or 30)
         span = self.part or (0, math.inf)
         added, packets = encode_span(
-            output, self.sound.path, span, encoder, self.stack, index=stream.index, frame_rate=frame_rate
+            output, self.audio.path, span, encoder, self.stack, index=stream.index, frame_rate=frame_rate
         )
         self.encoded.append(_rising(packets))
         return added
 
     def _starts_on_key_frame(self, stream: Stream, start_s: float) -> bool:
-        if not self.is_same_kind or self.sound.container != "mov" or not stream.codec_context:
+        if not self.is_same_kind or self.audio.container != "mov" or not stream.codec_context:
             return False
         assert isinstance(stream.container, InputContainer)
-        is_first = stream.index == first_video(stream.container, self.sound.path).index
-        return is_first and bool(copyable_starts(self.sound.path, (start_s - 1e-6, start_s + 1e-6)))
+        is_first = stream.index == first_video(stream.container, self.audio.path).index
+        return is_first and bool(copyable_starts(self.audio.path, (start_s - 1e-6, start_s + 1e-6)))
 
     def _would_show_hidden(self, stream: Stream) -> bool:
         """Whether a copy would show, or pass on, what an MP4's edit list hides. An MP4 copy can hide the two ends."""
-        if self.sound.container != "mov":
+        if self.audio.container != "mov":
             return False
         hidden = [entry.timestamp for entry in stream.index_entries if entry.is_discard]
         if len(hidden) <= _PRIMING_PACKETS * (stream.type == "audio"):
@@ -237,15 +237,15 @@ class _Remux:
     def _add_audio(self, stream: Stream, source: InputContainer, output: OutputContainer) -> Stream | None:
         start_s, end_s = self.part or (0, None)
         can_copy = not self.part and not self._would_show_hidden(stream)
-        sound, spool = next((track for track in self.tracks if track[0].stream_index == stream.index), (None, None))
-        if sound is None:
+        audio, spool = next((track for track in self.tracks if track[0].stream_index == stream.index), (None, None))
+        if audio is None:
             if can_copy and (copy := self._add_copy(stream, output)):
                 return copy
-            if (sound := self.sound.sibling(source.streams.audio.index(stream) + 1, start_s)) is None:
+            if (audio := self.audio.sibling(source.streams.audio.index(stream) + 1, start_s)) is None:
                 return None
-        encoding = choose_encoding(sound, self.target, self.name)
-        is_timed = self.whole and (sound.has_video or sound.track_count > 1)
-        can_copy &= encoding.codec == sound.codec and (is_timed or not sound.lead_samples)
+        encoding = choose_encoding(audio, self.target, self.name)
+        is_timed = self.whole and (audio.has_video or audio.track_count > 1)
+        can_copy &= encoding.codec == audio.codec and (is_timed or not audio.lead_samples)
         if can_copy and spool and not spool.is_changed() and (copy := self._add_copy(stream, output)):
             return copy
         gain = spool.gain_to_fit(encoding.bits) if spool else 1.0
@@ -253,28 +253,28 @@ class _Remux:
             self.notes.append(
                 f"lowered by {-20 * math.log10(gain):.2f} dB so that its peaks fit in {encoding.bits} bits"
             )
-        if encoding.codec != sound.codec and (self.whole or self.is_same_kind):
-            self.notes.append(f"encoded as {encoding.codec}, since {sound.codec} cannot be written there")
-        if encoding.bits and sound.codec.startswith("pcm_") and encoding.bits < sound.bits:
-            self.notes.append(f"reduced from {sound.bits} to {encoding.bits} bits")
-        if encoding.sample_rate != sound.sample_rate:
+        if encoding.codec != audio.codec and (self.whole or self.is_same_kind):
+            self.notes.append(f"encoded as {encoding.codec}, since {audio.codec} cannot be written there")
+        if encoding.bits and audio.codec.startswith("pcm_") and encoding.bits < audio.bits:
+            self.notes.append(f"reduced from {audio.bits} to {encoding.bits} bits")
+        if encoding.sample_rate != audio.sample_rate:
             self.notes.append(f"resampled to {encoding.sample_rate} Hz, as {encoding.codec} needs")
         # Beside other streams, a late start stays a late start; alone, the audio keeps its leading silence.
-        lead = max(sound.lead_samples - round(start_s * sound.sample_rate), 0) * is_timed
-        if end_s and lead >= round((end_s - start_s) * sound.sample_rate):
+        lead = max(audio.lead_samples - round(start_s * audio.sample_rate), 0) * is_timed
+        if end_s and lead >= round((end_s - start_s) * audio.sample_rate):
             lead = 0  # or the track would be empty
-        priming = round(encoding.priming * sound.sample_rate / encoding.sample_rate)
+        priming = round(encoding.priming * audio.sample_rate / encoding.sample_rate)
         skip = max(lead, priming) if lead else priming
-        blocks = _skipping(spool.blocks(gain=gain) if spool else sound.blocks(start_s, end_s), skip)
-        added, packets = encode(output, blocks, sound, encoding, Fraction(max(skip, 0), sound.sample_rate), self.stack)
+        blocks = _skipping(spool.blocks(gain=gain) if spool else audio.blocks(start_s, end_s), skip)
+        added, packets = encode(output, blocks, audio, encoding, Fraction(max(skip, 0), audio.sample_rate), self.stack)
         self.encoded.append(packets)
         return added
 
     def _add_tags(self, source: InputContainer, output: OutputContainer) -> None:
-        own = source.streams[self.sound.stream_index].metadata if self.sound.container == "ogg" else {}
+        own = source.streams[self.audio.stream_index].metadata if self.audio.container == "ogg" else {}
         kept = self.filter(source.metadata | own)
         if self.chunks:
-            in_headers = ("creation_time", "timecode") if self.sound.container == "mov" else ()
+            in_headers = ("creation_time", "timecode") if self.audio.container == "mov" else ()
             kept = {key: value for key, value in kept.items() if key in in_headers} | self.chunks.placeholder
         output.metadata.update(kept)
         if not self.part:
@@ -283,17 +283,17 @@ class _Remux:
     def _add_native_tags(self, draft: Path) -> None:
         names: Sequence[str] = ()
         if self.chunks:
-            riff.write_metadata(draft, self.sound.container, self.chunks)
+            riff.write_metadata(draft, self.audio.container, self.chunks)
             names = self.chunks.left_out
         elif self.source_chunks:  # FFmpeg has read the plain tags
             names = [name for name in self.source_chunks.names if name.upper() not in ("LIST", "ID3")]
-        elif self.uses_mutagen or self.sound.container == "mp3":
+        elif self.uses_mutagen or self.audio.container == "mp3":
             from bgmsep.media import native_tags
 
             if self.uses_mutagen:
-                native_tags.copy_tags(self.sound.path, draft, self.sound.container)
+                native_tags.copy_tags(self.audio.path, draft, self.audio.container)
             else:
-                names = native_tags.frames_unknown_to_ffmpeg(self.sound.path)
+                names = native_tags.frames_unknown_to_ffmpeg(self.audio.path)
         self.left_out += [f"the metadata {', '.join(names)}"] * bool(names)
 
     def _hide_trimmed_ends(self, carried: list[Stream], draft: Path) -> None:
@@ -310,11 +310,11 @@ class _Remux:
             try:
                 for packet in demux.packets(source, streams):
                     if packet.size:
-                        shift(packet, -self.sound.origin_s).stream = self.copies[packet.stream_index]
+                        shift(packet, -self.audio.origin_s).stream = self.copies[packet.stream_index]
                         end_s = decode_time_s(packet)
                         yield packet
             except av.InvalidDataError:
-                if end_s < self.sound.duration_s - 1:
+                if end_s < self.audio.duration_s - 1:
                     self.notes.append(f"the copied streams cannot be read past {end_s:.2f} s")
 
         return _rising(moved()) if streams else iter(())

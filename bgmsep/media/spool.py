@@ -59,20 +59,16 @@ class Spool:
 
     def blocks(self, *, gain: float = 1.0) -> Iterator[np.ndarray]:
         for number in itertools.count():
-            if (block := self._piece(number)) is None:
-                return
+            with self._condition:
+                while number == len(self._pieces) and not self._is_complete:
+                    self._condition.wait()
+                if number == len(self._pieces):
+                    return
+                place, samples = self._pieces[number]
+                block = np.empty((self._channels, samples), self._dtype)
+                self._file.seek(place)
+                self._file.readinto(block.data)
             yield block * gain
-
-    def _piece(self, number: int) -> np.ndarray | None:
-        with self._condition:
-            self._condition.wait_for(lambda: number < len(self._pieces) or self._is_complete)
-            if number == len(self._pieces):
-                return None
-            place, samples = self._pieces[number]
-            block = np.empty((self._channels, samples), self._dtype)
-            self._file.seek(place)
-            self._file.readinto(block.data)
-            return block
 
     def close(self) -> None:
         """A thread that is still filling it then fails, and so stops."""

@@ -18,12 +18,10 @@ _MOST_LAG_S = 0.002
 
 def side_by_side(job: Job, cleaned: Path, block_samples: int, skip_s: float = 0.0) -> Iterator[np.ndarray]:
     """Blocks (2, channels, samples) of the sound before and after, at RATE, from `skip_s` into the cleaned part."""
-    before, after = (
-        AudioStream.open(job.source, track=job.options.track, salvage=True),
-        AudioStream.open(cleaned, salvage=True),
-    )
-    if job.options.track and after.has_video == before.has_video and after.track_count == before.track_count:
-        after = AudioStream.open(cleaned, track=job.options.track, salvage=True)
+    track = job.options.track
+    before, after = AudioStream.open(job.source, track=track, salvage=True), AudioStream.open(cleaned, salvage=True)
+    if track and after.has_video == before.has_video and after.track_count == before.track_count:
+        after = AudioStream.open(cleaned, track=track, salvage=True)
     old = resample(before.blocks(job.options.start_s + skip_s, job.options.end_s), before, after.sample_rate)
     new = after.blocks(skip_s)
     if after.container in _ROUNDED_CONTAINERS:

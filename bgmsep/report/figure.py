@@ -25,12 +25,8 @@ def draw(job: Job, cleaned: Path, format: str) -> bytes:
     levels_db, duration_s = _levels(job, cleaned)
     figure = Figure(figsize=(11, 7), dpi=100, layout="constrained")
     panels = figure.subplots(3, sharex=True)
-    extent = (
-        job.options.start_s,
-        job.options.start_s + max(duration_s, 1e-3),
-        np.log2(_LOWEST_HZ),
-        np.log2(_HIGHEST_HZ),
-    )
+    start_s = job.options.start_s
+    extent = start_s, start_s + max(duration_s, 1e-3), np.log2(_LOWEST_HZ), np.log2(_HIGHEST_HZ)
     for panel, title, level_db in zip(panels, _TITLES, levels_db, strict=True):
         image = panel.imshow(level_db, "magma", aspect="auto", origin="lower", extent=extent, vmin=-_RANGE_DB, vmax=0)
         panel.set_title(title, loc="left")

@@ -14,7 +14,7 @@ def originals(tmp_path_factory):
     for number in range(6):
         saw = np.pad(scene.event(5, seed=number)[round(2.5 * RATE) : round(4.5 * RATE)], RATE)
         (folder := root / ("dog", "saw")[number // 3]).mkdir(exist_ok=True)
-        make_media(folder / f"{number}.mp4", 2 * saw + music, picture_s=4)
+        make_media(folder / f"{number}.mp4", 2 * saw + music, video_s=4)
     return root
 
 

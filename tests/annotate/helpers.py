@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 from avel.annotate import store
 from avel.annotate.entries import Entry
-from avel.annotate.folder import Folder
 from avel.annotate.project import Project
+from avel.annotate.video_folder import Folder
 
 
 def open_project(videos, second_share=0):

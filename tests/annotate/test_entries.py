@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from avel.annotate import store
+from avel.annotate.audio_analysis import loudest_stretch
 from avel.annotate.entries import Entry, State, merge
-from avel.annotate.folder import Folder, class_of
-from avel.annotate.hearing import loudest_stretch
+from avel.annotate.video_folder import Folder, class_of
 from bgmsep import InputError
 from tests.annotate.helpers import label, open_project
 from tests.helpers import assert_refused, run

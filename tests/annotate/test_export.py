@@ -52,7 +52,7 @@ def test_windows_are_whole_adjacent_and_cover_the_event_if_they_fit(duration_s, 
 def test_short_events_do_not_all_lie_in_the_middle_of_their_clips(tmp_path):
     (tmp_path / "videos").mkdir()
     names = [
-        make_media(tmp_path / f"videos/{n}.mp4", np.zeros(22 * RATE), picture_s=22, flash_s=n).name for n in range(4)
+        make_media(tmp_path / f"videos/{n}.mp4", np.zeros(22 * RATE), video_s=22, flash_s=n).name for n in range(4)
     ]
     project = open_project(tmp_path / "videos")
     for name in names:
@@ -80,7 +80,7 @@ def test_clips_keep_their_timing_and_stand_the_right_way_up(tmp_path, name, code
     sound[14 * RATE] = 0.9
     rotation = 90 * (name != "a.ts")  # which has no such flag
     source = make_media(
-        tmp_path / name, sound, codec=codec, picture_s=24, flash_s=14, video_options={"x264-params": "scenecut=0"},
+        tmp_path / name, sound, codec=codec, video_s=24, flash_s=14, video_options={"x264-params": "scenecut=0"},
         prepare=lambda container: container.streams.video[0].set_display_rotation(rotation),
     )  # fmt: skip
     project = open_project(source)
@@ -102,7 +102,7 @@ def test_clips_keep_their_timing_and_stand_the_right_way_up(tmp_path, name, code
 def test_a_clip_holds_no_position_and_nothing_from_outside_it(tmp_path, kind):
     seconds = 4 if kind == "short" else 24 if kind == "long" else 9
     sound, place = scene.music(seconds), {"location": "+12.3456+065.4321/"}
-    source = make_media(tmp_path / "in.mov", sound, sound, picture_s=seconds, tags=place)
+    source = make_media(tmp_path / "in.mov", sound, sound, video_s=seconds, tags=place)
     if kind == "trimmed":
         source = trim(source, tmp_path / "trimmed.mov", 5)
     source.chmod(0o600)
@@ -121,7 +121,7 @@ def test_clips_move_to_a_key_frame_and_are_copied_with_nothing_from_outside(tmp_
     sound = np.zeros(24 * RATE)
     sound[14 * RATE] = 0.9
     groups = {"x264-params": f"keyint=50:scenecut=0:b-adapt=0:open-gop={open_gop}"}
-    source = make_media(tmp_path / "a.mov", sound, picture_s=24, flash_s=14, video_options=groups)
+    source = make_media(tmp_path / "a.mov", sound, video_s=24, flash_s=14, video_options=groups)
     project = open_project(source)
     label(project, source.name, 7.33, 18.5)
     rows = export(project, tmp_path / "out").rows
@@ -150,7 +150,7 @@ def test_the_list_of_videos_left_out_holds_no_absolute_path(videos, tmp_path):
 def test_splits_are_by_source_within_each_class_and_training_leaves_out_irrelevant_audio(videos, tmp_path):
     names = {"=1+1": copies(videos, "a", 10), '狗, "loud"': copies(videos, "b", 20)}
     shutil.copy(videos / "a/0.mp4", videos / "a/twin.mp4")
-    make_media(videos / "mute.mp4", picture_s=4)
+    make_media(videos / "mute.mp4", video_s=4)
     project = open_project(videos)
     for name, members in names.items():
         for member in members:
@@ -235,7 +235,7 @@ def test_nothing_is_overwritten_and_a_stopped_export_carries_on(videos, tmp_path
 
 
 def test_a_file_cut_short_lasts_as_long_as_what_is_left(tmp_path, rng):
-    path = make_media(tmp_path / "a.mkv", rng.uniform(-1, 1, 20 * RATE), picture_s=20)
+    path = make_media(tmp_path / "a.mkv", rng.uniform(-1, 1, 20 * RATE), video_s=20)
     assert VideoSource.open(path).duration_s == pytest.approx(20, abs=0.05)
     os.truncate(path, path.stat().st_size // 2)
     assert VideoSource.open(path).duration_s == pytest.approx(10, abs=0.5)

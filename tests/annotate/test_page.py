@@ -14,14 +14,14 @@ from tests.manual import commands
 ANNOTATE, EXPORT, CLEAN, CHECK, EVALUATE = commands("docs/annotate.md")
 BRIGHTNESS = """() => {
     const context = new OffscreenCanvas(1, 1).getContext("2d");
-    context.drawImage(document.getElementById("picture"), 0, 0, 1, 1);
+    context.drawImage(document.getElementById("video"), 0, 0, 1, 1);
     return context.getImageData(0, 0, 1, 1).data[0];
 }"""
 WATCH_SPEAKERS = """() => {
     const connect = AudioNode.prototype.connect;
-    window.channelsHeard = [];
+    window.channelsPlayed = [];
     ChannelSplitterNode.prototype.connect = function (speakers, channel) {
-        channelsHeard.push(channel);
+        channelsPlayed.push(channel);
         return connect.call(this, speakers, channel);
     };
 }"""
@@ -57,7 +57,7 @@ def wait(page, status, name=None):
     if name:
         expect(page.locator("#name")).to_have_text(name)
     expect(page.locator("#status")).to_have_attribute("data-is", status)
-    expect(page.locator("#sound-note")).not_to_have_text("Listening…")
+    expect(page.locator("#sound-note")).not_to_have_text("Analysing…")
 
 
 def drag(page, start, end, *, down=50):
@@ -156,7 +156,7 @@ def test_names_stay_text_and_a_stale_tab_replaces_nothing_unseen(tabs, videos):
 def test_awkward_videos_can_be_labelled_or_passed(tabs, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     (videos := tmp_path / "videos").mkdir()
-    make_media(videos / "a.ts", np.sin(np.arange(13 * RATE) / 9) / 9, picture_s=13, flash_s=12)
+    make_media(videos / "a.ts", np.sin(np.arange(13 * RATE) / 9) / 9, video_s=13, flash_s=12)
     (videos / "b.mp4").write_bytes(b"broken")
     with av.open(videos / "c.mov", "w") as container:  # a container that browsers know, with a codec that they do not
         stream = container.add_stream("prores_ks", 5, width=64, height=48, pix_fmt="yuv422p10le")
@@ -174,13 +174,13 @@ def test_awkward_videos_can_be_labelled_or_passed(tabs, tmp_path, monkeypatch):
         assert boundaries(page)[0] == 12.04
         until(page, lambda: page.evaluate(BRIGHTNESS) < 100)
         page.keyboard.press("c")
-        assert page.evaluate("channelsHeard") == [1, 0]
+        assert page.evaluate("channelsPlayed") == [1, 0]
         page.keyboard.press("x")
-        expect(page.locator("#picture-note")).to_contain_text("cannot read")
+        expect(page.locator("#video-note")).to_contain_text("cannot read")
         page.keyboard.press("k")
         wait(page, "empty", "c.mov")
         until(page, lambda: page.evaluate(BRIGHTNESS) > 200)
-        assert page.evaluate("document.getElementById('picture').videoWidth") == 48
+        assert page.evaluate("document.getElementById('video').videoWidth") == 48
         drag(page, 0.9, 0.2)
         page.keyboard.type("lmime\n")
         wait(page, "saved")

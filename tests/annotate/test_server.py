@@ -12,7 +12,7 @@ import soxr
 
 import bgmsep
 from avel.annotate import server
-from avel.annotate.scratch import Scratch
+from avel.annotate.file_cache import FileCache
 from bgmsep.synthetic import scene
 from tests.annotate.helpers import open_project
 from tests.helpers import RATE
@@ -44,11 +44,11 @@ def save(client, headers=None, **changes):
 
 
 def test_it_listens_on_this_machine_only_and_names_a_port_in_use(client):
-    with closing(server.listen_on(0, client.application).socket) as listener:
+    with closing(server.bind(0, client.application).socket) as listener:
         host, port = listener.getsockname()
         assert (listener.family, host) == (socket.AF_INET, "127.0.0.1")
         with pytest.raises(bgmsep.InputError, match=f"port {port}.*--port"):
-            server.listen_on(port, client.application)
+            server.bind(port, client.application)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_the_sounds_second_channel_is_the_cleaned_one(client):
 
 
 def test_scratch_files_are_made_once_and_the_oldest_removed(tmp_path):
-    scratch, made = Scratch(tmp_path, ".wav", keep=2), []
+    scratch, made = FileCache(tmp_path, ".wav", keep=2), []
     for key in "abaca":
         scratch.get(key, lambda file, key=key: made.append(key) or file.write_text(key))
     assert (made, sorted(file.read_text() for file in tmp_path.iterdir())) == (["a", "b", "c"], ["a", "c"])

@@ -21,7 +21,7 @@ def root(tmp_path, mixture, event):
     (tmp_path / "clips/sub").mkdir(parents=True)
     soundfile.write(tmp_path / "clips/a.wav", mixture[: 3 * RATE], RATE)
     soundfile.write(tmp_path / "clips/sub/B.FLAC", event[: 5 * RATE], RATE, format="FLAC")
-    make_media(tmp_path / "clips/sub/c.mp4", mixture[: 3 * RATE], picture_s=3)
+    make_media(tmp_path / "clips/sub/c.mp4", mixture[: 3 * RATE], video_s=3)
     for name in ("._a.wav", ".hidden.wav", "notes.txt"):
         (tmp_path / "clips" / name).write_text("not media")
     return tmp_path

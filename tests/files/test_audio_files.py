@@ -18,13 +18,13 @@ KINDS = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize(("ending", "subtype", "rate"), KINDS)
-def test_depth_rate_length_and_gain_are_kept(tmp_path, ending, subtype, rate):
+@pytest.mark.parametrize(("extension", "subtype", "rate"), KINDS)
+def test_depth_rate_length_and_gain_are_kept(tmp_path, extension, subtype, rate):
     mixture = scene.event(3, rate=rate) + scene.music(3, rate=rate)
-    source = tmp_path / f"in.{ending}"
+    source = tmp_path / f"in.{extension}"
     soundfile.write(source, np.stack([mixture, 0.5 * mixture], 1)[:-7].astype(float) * 0.9, rate, subtype)
     output = clean_file(source).output
-    assert output == tmp_path / f"in.clean.{ending}"
+    assert output == tmp_path / f"in.clean.{extension}"
     assert (soundfile.info(output).subtype, soundfile.info(output).samplerate) == (subtype, rate)
     before = soundfile.read(source)[0].T
     step = {"PCM_U8": 2**-8, "PCM_16": 2**-16}.get(subtype, 0)
@@ -46,12 +46,12 @@ def test_tiny_files_keep_their_length(tmp_path, mixture, samples):
 
 
 @pytest.mark.parametrize(
-    ("ending", "codec"),
+    ("extension", "codec"),
     [("mp3", "libmp3lame"), ("m4a", "aac"), ("aac", "aac"), ("opus", "libopus"), ("ac3", "ac3"), ("m4a", "alac")],
 )
-def test_lossy_files_keep_their_codec_and_timing(tmp_path, ending, codec):
+def test_lossy_files_keep_their_codec_and_timing(tmp_path, extension, codec):
     source = make_media(
-        tmp_path / f"in.{ending}", scene.event(3, rate=48000) + scene.music(3, rate=48000), codec=codec, rate=48000
+        tmp_path / f"in.{extension}", scene.event(3, rate=48000) + scene.music(3, rate=48000), codec=codec, rate=48000
     )
     output = clean_file(source).output
     with av.open(source) as before, av.open(output) as after:
@@ -61,13 +61,17 @@ def test_lossy_files_keep_their_codec_and_timing(tmp_path, ending, codec):
     assert bgmsep.sdr(got, expected) > 12
 
 
-@pytest.mark.parametrize(("ending", "codec"), [("wav", "pcm_s16le"), ("flac", "flac"), ("m4a", "aac"), ("ogg", None)])
-def test_surround_keeps_its_layout_and_order(tmp_path, mixture, ending, codec):
+@pytest.mark.parametrize(
+    ("extension", "codec"), [("wav", "pcm_s16le"), ("flac", "flac"), ("m4a", "aac"), ("ogg", None)]
+)
+def test_surround_keeps_its_layout_and_order(tmp_path, mixture, extension, codec):
     gains = np.float32([1, 0.8, 0.6, 0, 0.4, 0.2])
     source = make_media(
-        tmp_path / f"in.{ending if codec else 'wav'}", gains[:, None] * mixture[: 3 * RATE], codec=codec or "pcm_s16le"
+        tmp_path / f"in.{extension if codec else 'wav'}",
+        gains[:, None] * mixture[: 3 * RATE],
+        codec=codec or "pcm_s16le",
     )
-    output = clean_file(source, format=ending).output
+    output = clean_file(source, format=extension).output
     with av.open(output) as after:
         assert after.streams[0].codec_context.layout.name.startswith("5.1")
     levels = decode(output)[0].std(1)

@@ -53,8 +53,8 @@ def test_an_mp3_keeps_its_length_to_the_sample(tmp_path, rate):
     ids=str,
 )  # fmt: skip
 def test_recordings_joined_end_to_end_are_cleaned_whole(tmp_path, extension, codec, offset):
-    first = make(tmp_path / f"a.{extension}", MUSIC, codec=codec, picture_s=2, flash_s=1)
-    second = make(tmp_path / f"b.{extension}", MUSIC, codec=codec, picture_s=2, flash_s=1, options=offset)
+    first = make(tmp_path / f"a.{extension}", MUSIC, codec=codec, video_s=2, flash_s=1)
+    second = make(tmp_path / f"b.{extension}", MUSIC, codec=codec, video_s=2, flash_s=1, options=offset)
     (joined := tmp_path / f"joined.{extension}").write_bytes(first.read_bytes() + second.read_bytes())
     cleaned = clean(joined, events=[(3, 3.5)])
     assert (cleaned.duration_s, bgmsep.detect(joined).duration_s) == pytest.approx((4, 4), abs=0.25)
@@ -75,7 +75,7 @@ def test_recordings_joined_end_to_end_are_cleaned_whole(tmp_path, extension, cod
 
 
 def test_an_end_that_ffmpeg_does_not_reach_is_named(tmp_path):
-    first = make(tmp_path / "a.flv", MUSIC, codec="pcm_s16le", rate=44100, picture_s=2).read_bytes()
+    first = make(tmp_path / "a.flv", MUSIC, codec="pcm_s16le", rate=44100, video_s=2).read_bytes()
     (tmp_path / "b.flv").write_bytes(first + first)
     assert "the last 50% of the file cannot be read" in str(clean(tmp_path / "b.flv").findings)
 
@@ -86,7 +86,7 @@ def test_an_end_that_ffmpeg_does_not_reach_is_named(tmp_path):
      ("a.aac", "mp4", "aac", None), ("a.m4a", "mp4", "aac", 2), ("a.mp3", "mp2", "mp2", None)],
 )  # fmt: skip
 def test_a_file_stays_what_it_really_is(tmp_path, name, format, codec, video):
-    source = make(tmp_path / name, MUSIC, codec=codec, picture_s=video, format=format)
+    source = make(tmp_path / name, MUSIC, codec=codec, video_s=video, format=format)
     output = clean(source).output
     assert (output.suffix, streams(output)) == (source.suffix, streams(source))
     assert output.read_bytes() != source.read_bytes()
@@ -120,14 +120,14 @@ def test_a_format_that_is_asked_for_wins(tmp_path):
 
 
 def test_a_codec_goes_into_any_container_that_holds_it_and_a_change_is_named(tmp_path):
-    source = make(tmp_path / "a.mkv", real_music(RATE, 6, 1), codec="ac3", picture_s=1)
+    source = make(tmp_path / "a.mkv", real_music(RATE, 6, 1), codec="ac3", video_s=1)
     assert [streams(clean(source, format=kind).output)[1][1] for kind in ("ts", "mp4")] == ["ac3", "ac3"]
     assert "encoded as aac, since ac3 cannot" in str(clean(source, format="flv").findings)
 
 
 def test_eight_channels_of_aac_stay_aac_in_a_transport_stream(tmp_path):
     music = real_music(RATE, 8, 1) * np.float32([1, 0.8, 0.6, 0, 0.5, 0.4, 0.3, 0.2])[:, None]
-    output = clean(make(tmp_path / "a.mp4", music, picture_s=1), format="ts").output
+    output = clean(make(tmp_path / "a.mp4", music, video_s=1), format="ts").output
     assert streams(output)[1] == ["h264", "aac"]
     np.testing.assert_allclose(decode(output)[0].std(1), music.std(1) / 2, atol=0.1 * music[0].std() / 2)
 
@@ -137,7 +137,7 @@ def test_a_repeated_video_timestamp_is_copied(tmp_path):
         if packet.stream.type == "video":
             packet.pts = packet.dts = 400 if packet.dts == 440 else packet.dts
 
-    source = remux(make(tmp_path / "a.webm", MUSIC, codec="opus", picture_s=2), tmp_path / "b.webm", repeat)
+    source = remux(make(tmp_path / "a.webm", MUSIC, codec="opus", video_s=2), tmp_path / "b.webm", repeat)
     assert packets(clean(source, format="ogv").output, video=0) == packets(source, video=0)
 
 
@@ -158,7 +158,7 @@ def test_an_ogg_that_ends_in_an_empty_page_is_whole(tmp_path):
 
 @pytest.mark.parametrize(("extension", "video"), [("mp4", 2), ("mkv", 2), ("ts", 2), ("mka", None)])
 def test_every_audio_track_is_cleaned_unless_one_is_chosen(tmp_path, extension, video):
-    source = make(tmp_path / f"a.{extension}", MUSIC, MUSIC[:1, ::-1], picture_s=video)
+    source = make(tmp_path / f"a.{extension}", MUSIC, MUSIC[:1, ::-1], video_s=video)
 
     def gains(path):
         return [round(float(decode(path, n)[0].std() / decode(source, n)[0].std()), 1) for n in (0, 1)]
@@ -204,7 +204,7 @@ def test_a_change_of_rate_and_channels_part_way_is_converted(tmp_path):
      ("a.webm", "vorbis", (1.1, 2.7)), ("a.flv", "aac", (1.1, 2.7)), ("a.avi", "mp3", (1.1, 2.7))],
 )  # fmt: skip
 def test_a_report_has_before_and_after_in_step(tmp_path, name, codec, part):
-    source = make(tmp_path / name, real_music(RATE, 2, 3), codec=codec, picture_s=3)
+    source = make(tmp_path / name, real_music(RATE, 2, 3), codec=codec, video_s=3)
     output = clean(source, start_s=part[0], end_s=part[1]).output
     before, after = next(
         side_by_side(Job(source, output, Options(start_s=part[0], end_s=part[1])), output, REPORT_RATE)
@@ -228,7 +228,7 @@ def test_ogg_on_a_full_disk_is_one_line(tmp_path, room):
 
 
 def test_an_input_that_is_replaced_during_the_job_fails_it(tmp_path):
-    source, other = (make(tmp_path / name, MUSIC, picture_s=2) for name in ("a.mp4", "b.mp4"))
+    source, other = (make(tmp_path / name, MUSIC, video_s=2) for name in ("a.mp4", "b.mp4"))
 
     def replacing(clips, guide):
         other.replace(source)
@@ -249,7 +249,7 @@ def test_a_preview_of_no_samples_is_refused(tmp_path, options):
 
 @pytest.mark.parametrize("extension", ["mp4", "mkv", "ts"])
 def test_a_preview_from_before_the_audio_starts_is_silent(tmp_path, extension):
-    source = make(tmp_path / f"a.{extension}", MUSIC, picture_s=4, start_s=2)
+    source = make(tmp_path / f"a.{extension}", MUSIC, video_s=4, start_s=2)
     audio, rate = read(clean(source, end_s=1).output)
     assert (audio.shape[1] / rate, np.abs(audio).max()) == (pytest.approx(1, abs=0.05), pytest.approx(0, abs=1e-6))
 
@@ -257,7 +257,7 @@ def test_a_preview_from_before_the_audio_starts_is_silent(tmp_path, extension):
 @pytest.mark.parametrize("video_s", [None, 2])
 @pytest.mark.parametrize("length_s", [1e-6, 0.001, 0.02, 0.05, 0.2])
 def test_a_short_preview_of_a_transport_stream_plays_or_is_refused(tmp_path, video_s, length_s):
-    source = make(tmp_path / "a.ts", MUSIC, picture_s=video_s)
+    source = make(tmp_path / "a.ts", MUSIC, video_s=video_s)
     try:
         output, refusal = clean(source, start_s=1, end_s=1 + length_s).output, ""
     except MediaError as error:

@@ -49,7 +49,7 @@ def music_time(path, excerpt):
 
 @pytest.mark.parametrize(("extension", "codec", "channels", "rate"), CASES)
 def test_the_same_kind_of_file_comes_back(tmp_path, extension, codec, channels, rate):
-    music, video = real_music(rate, channels, 1.3), {"picture_s": 1.32, "flash_s": 1} if extension in VIDEO else {}
+    music, video = real_music(rate, channels, 1.3), {"video_s": 1.32, "flash_s": 1} if extension in VIDEO else {}
     source = make_media(tmp_path / f"in.{extension}", music, codec=codec, rate=rate, tags={"title": "Tune"}, **video)
     cleaned = bgmsep.clean_file(source, method=halve, prior=False, device="cpu")
     output = cleaned.output
@@ -86,6 +86,6 @@ def test_stereo_music_converts_to_every_format(tmp_path, extension):
 @pytest.mark.parametrize("name", ["in.mp3", "in.mov"])
 def test_the_default_method_removes_real_music(tmp_path, name):
     music = real_music(44100, 2, 3)
-    video = {"codec": "aac", "picture_s": 3} if name == "in.mov" else {"codec": "mp3"}
+    video = {"codec": "aac", "video_s": 3} if name == "in.mov" else {"codec": "mp3"}
     source = make_media(tmp_path / name, music, **video)
     assert np.square(read(bgmsep.clean_file(source).output)[0]).sum() < 0.25 * np.square(music).sum()

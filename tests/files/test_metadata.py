@@ -50,7 +50,7 @@ def grow(path, parents, content):
 @pytest.mark.parametrize("extension", ["mov", "mp4"])
 def test_a_phone_keeps_its_tags(tmp_path, extension):
     tags = PHONE | {"creation_time": "2024-01-01T10:00:00.000000Z"}
-    source = make(tmp_path / f"a.{extension}", MUSIC, picture_s=1, tags=tags, options={"movflags": "use_metadata_tags"})
+    source = make(tmp_path / f"a.{extension}", MUSIC, video_s=1, tags=tags, options={"movflags": "use_metadata_tags"})
     cleaned = clean(source)
     with av.open(source) as before, av.open(cleaned.output) as after:
         assert after.metadata.items() >= (tags | {"major_brand": before.metadata["major_brand"]}).items()
@@ -159,7 +159,7 @@ def test_a_broadcast_wav_keeps_every_chunk_in_its_place(tmp_path, format):
     [(box(b"dvcC", b"\1\0\x12\x25\x20" + bytes(19)), "dovi_conf"), (box(b"st3d", b"\0\0\0\0\2"), "stereo_3d")],
 )
 def test_dolby_vision_and_3d_records_are_kept(tmp_path, extension, record, kind):
-    source = make(tmp_path / f"a.{extension}", MUSIC, picture_s=1)
+    source = make(tmp_path / f"a.{extension}", MUSIC, video_s=1)
     grow(source, [b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1"], record)
     with av.open(source) as before, av.open(clean(source).output) as after:
         assert (
@@ -171,7 +171,7 @@ def test_dolby_vision_and_3d_records_are_kept(tmp_path, extension, record, kind)
 
 
 def test_an_unknown_data_track_is_named_and_leaves_the_file_valid(tmp_path):
-    source = make(tmp_path / "a.mov", MUSIC, MUSIC, picture_s=1)
+    source = make(tmp_path / "a.mov", MUSIC, MUSIC, video_s=1)
     head, _, rest = source.read_bytes().rpartition(b"soun")
     source.write_bytes(head + b"meta" + rest.replace(b"mp4a", b"mebx"))
     cleaned = clean(source)
@@ -183,7 +183,7 @@ def test_an_unknown_data_track_is_named_and_leaves_the_file_valid(tmp_path):
 
 def test_an_action_cameras_telemetry_stays_in_the_users_own_copy(tmp_path):
     chapters = [{"id": 1, "start": 0, "end": 1000, "time_base": Fraction(1, 1000), "metadata": {"title": "One"}}]
-    source = make(tmp_path / "a.mp4", MUSIC, MUSIC, picture_s=1, prepare=lambda file: file.set_chapters(chapters))
+    source = make(tmp_path / "a.mp4", MUSIC, MUSIC, video_s=1, prepare=lambda file: file.set_chapters(chapters))
     head, _, rest = source.read_bytes().rpartition(b"soun")
     source.write_bytes(head + b"meta" + rest.replace(b"mp4a", b"gpmd"))
     assert packets(clean(source).output, data=0) == packets(source, data=0) != []
@@ -191,5 +191,5 @@ def test_an_action_cameras_telemetry_stays_in_the_users_own_copy(tmp_path):
 
 
 def test_a_conversion_names_the_tags_that_it_cannot_hold(tmp_path):
-    source = make(tmp_path / "a.mkv", MUSIC, picture_s=1, tags={"title": "Kept", "CAMERA": "Left"})
+    source = make(tmp_path / "a.mkv", MUSIC, video_s=1, tags={"title": "Kept", "CAMERA": "Left"})
     assert clean(source, format="mp4").findings.notes == ("left out the tags CAMERA",)

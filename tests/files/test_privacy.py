@@ -31,7 +31,7 @@ make = partial(make_media, rate=RATE)
 )
 @pytest.mark.parametrize("name", ["playlist.wav", "playlist.mp4", "playlist.m3u8"])
 def test_a_playlist_does_not_bring_in_another_file(tmp_path, name, content):
-    make(tmp_path / "other.ts", MUSIC, picture_s=3)
+    make(tmp_path / "other.ts", MUSIC, video_s=3)
     (tmp_path / name).write_text(content)
     for use in (clean, read, bgmsep.detect, lambda path: open_input(path).__enter__()):
         with pytest.raises(MediaError, match="not a playlist"):
@@ -41,7 +41,7 @@ def test_a_playlist_does_not_bring_in_another_file(tmp_path, name, content):
 @pytest.mark.parametrize("options", [{"format": "flac"}, {"format": "m4a"}, {"format": "mka"}, {"end_s": 1}], ids=str)
 def test_the_position_stays_in_the_users_own_copy(tmp_path, options):
     tags = {"location": PLACE, "comment": f"taken at {PLACE}", "title": "Walk"}
-    source = make(tmp_path / "a.mov", MUSIC, picture_s=3, tags=tags, options={"movflags": "use_metadata_tags"})
+    source = make(tmp_path / "a.mov", MUSIC, video_s=3, tags=tags, options={"movflags": "use_metadata_tags"})
     own = clean(source, save_music=True)
     assert PLACE.encode() in own.output.read_bytes()
     shared = clean(source, **options)
@@ -63,12 +63,12 @@ def test_a_voice_memo_gives_its_position_to_no_other_kind_of_file(tmp_path):
 @pytest.mark.parametrize("track", [None, 1])
 @pytest.mark.parametrize("extension", ["mp4", "mkv", "ts"])
 def test_a_preview_holds_only_its_part_of_every_stream(tmp_path, extension, track):
-    source = make(tmp_path / f"a.{extension}", MUSIC, MUSIC, picture_s=3)
+    source = make(tmp_path / f"a.{extension}", MUSIC, MUSIC, video_s=3)
     assert stored_s(clean(source, start_s=1.5, end_s=2.5, track=track).output) == pytest.approx([1] * 3, abs=0.08)
 
 
 def test_a_preview_goes_on_where_one_track_has_ended(tmp_path):
-    source = make(tmp_path / "a.mp4", MUSIC, MUSIC[:, :RATE], picture_s=3)
+    source = make(tmp_path / "a.mp4", MUSIC, MUSIC[:, :RATE], video_s=3)
     for track in (None, 1):
         cleaned = clean(source, start_s=2, track=track, overwrite=True)
         assert stored_s(cleaned.output) == pytest.approx([1, 1], abs=0.08)
@@ -77,7 +77,7 @@ def test_a_preview_goes_on_where_one_track_has_ended(tmp_path):
 
 @pytest.mark.parametrize("strength", [0, 1])
 def test_what_was_trimmed_off_stays_hidden_or_is_removed(tmp_path, strength):
-    source = trim(make(tmp_path / "whole.mp4", MUSIC, picture_s=3, flash_s=2.6), tmp_path / "a.mp4", 2)
+    source = trim(make(tmp_path / "whole.mp4", MUSIC, video_s=3, flash_s=2.6), tmp_path / "a.mp4", 2)
     copy = clean(source, strength=strength).output
     assert (packets(copy, video=0), flash_time(copy)) == (packets(source, video=0), pytest.approx(0.6))
     converted = clean(source, format="mkv", strength=strength)
@@ -88,7 +88,7 @@ def test_what_was_trimmed_off_stays_hidden_or_is_removed(tmp_path, strength):
 
 
 def test_a_trimmed_end_stays_hidden(tmp_path):
-    source = make(tmp_path / "a.mp4", MUSIC, picture_s=3, options={"movie_timescale": "1000"})
+    source = make(tmp_path / "a.mp4", MUSIC, video_s=3, options={"movie_timescale": "1000"})
     first, *edits = source.read_bytes().split(b"elst")
     source.write_bytes(b"elst".join([first, *(edit[:8] + (1500).to_bytes(4) + edit[12:] for edit in edits)]))
 

@@ -21,7 +21,7 @@ LAVISH = '[models.lavish]\nbackbone = "swinv2_tiny_window8_256"\nsize = 32\nuntr
 @pytest.fixture
 def root(tmp_path, recordings, synthesised, monkeypatch):
     """New settings files are small and need no download."""
-    for module in ("avel.config", "avel.data.synthesis"):
+    for module in ("avel.cli.datasets", "avel.data.synthesis"):
         monkeypatch.setattr(f"{module}.template", lambda **own: template(**own | TINY | {"seeds": 1, "epochs": 1}))
     root = shutil.copytree(synthesised, tmp_path / "work", ignore=shutil.ignore_patterns("avel.toml"))
     shutil.copy(root / "videos/00000.mp4", root / "new.mp4")
@@ -30,7 +30,7 @@ def root(tmp_path, recordings, synthesised, monkeypatch):
     names.write_text("\n".join(names.read_text().splitlines()[: 1 + len(stand_ins.PAIRS)]))  # those that have clips
     for own, name in (("events", "sounds"), ("music", "tracks")):
         shutil.copytree(recordings / own, root / name)
-    shutil.copytree(recordings, tmp_path / "shared/corpus")
+    shutil.copytree(recordings, root / "corpus")
     return root
 
 

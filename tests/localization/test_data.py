@@ -12,11 +12,11 @@ import torch
 
 import bgmsep
 from avel.config import Config, Data, template
-from avel.data import sound
+from avel.data import waveforms
 from avel.data.checking import find_problems
 from avel.data.dataset import Clip, Dataset
-from avel.data.frames import apply_recipe
 from avel.data.loading import load_dataset
+from avel.data.recipes import apply_recipe
 from avel.data.synthesis import _plan, synthesise
 from bgmsep import InputError
 from bgmsep.media import read, read_frames
@@ -137,10 +137,10 @@ def test_splits_share_no_recording_or_track_and_follow_the_folders(recordings, t
     assert origins == {("train", "train"), ("train", "val"), ("test", "test")}
 
 
-def test_class_folders_of_videos_keep_their_pictures(recordings, tmp_path, event):
+def test_class_folders_of_videos_keep_their_frames(recordings, tmp_path, event):
     for name in ("a/1", "a/2", "a/3", "b/1"):
         (tmp_path / "events" / name).parent.mkdir(parents=True, exist_ok=True)
-        make_media(tmp_path / f"events/{name}.mp4", event[:RATE], picture_s=1)
+        make_media(tmp_path / f"events/{name}.mp4", event[:RATE], video_s=1)
     synthesise(
         tmp_path / "events", recordings / "music", tmp_path, clips=10, portrait=False, seed=0, progress=lambda: None
     )
@@ -165,7 +165,7 @@ def test_frames_are_upright_and_short_clips_are_padded(tmp_path, event):
     assert frames.shape == (4, 64, 32, 3)
     assert frames[:, :12].mean((1, 2, 3)).tolist() == pytest.approx([100, 150, 225, 245], abs=3)
     assert frames[:, 20:].max() < 10
-    (window,) = sound.read_windows(make_media(tmp_path / "short.mp4", event[: 3 * RATE], picture_s=5))
+    (window,) = waveforms.read_windows(make_media(tmp_path / "short.mp4", event[: 3 * RATE], video_s=5))
     assert (len(window), window[: 3 * 16000].any(), window[int(3.1 * 16000) :].any()) == (160_000, True, False)
 
 

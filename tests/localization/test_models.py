@@ -32,7 +32,7 @@ def test_parameter_counts_are_the_published_ones_less_the_dead(name, options, pu
 
 
 def tiny_set(name, options):
-    """Four clips of two classes. An event second has its class's pattern in both sound and picture."""
+    """Four clips of two classes. An event second has its class's pattern in both audio and video."""
     torch.manual_seed(0)
     is_raw = name == "lavish"
     shape, seconds = (Shape(2, 192 * 192, 3, 32 * 32), 3) if is_raw else (Shape(2, 16, 12, 4), 10)

@@ -39,7 +39,7 @@ def root(tmp_path_factory, recordings, synthesised):
     stand_ins.save_ave_pm(root / "ave-pm", synthesised / "videos", **QUICK)
     stand_ins.save_detector(root / "facebook/detr-resnet-50", height=32, width=32)
     shutil.copytree(recordings / "events", root / "ucf101")
-    shutil.copytree(recordings / "music", root.parent / "shared/corpus/music")
+    shutil.copytree(recordings / "music", root / "corpus/music")
     shutil.copytree(synthesised, root / "corpus-ave")
     return root
 

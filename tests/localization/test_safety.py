@@ -18,12 +18,12 @@ import bgmsep
 from avel.config import Cleaning, Config, without_folders
 from avel.data.loading import load_dataset
 from avel.data.synthesis import synthesise
-from avel.training import checkpoints, features
-from avel.training.bank_leaks import check_bank
+from avel.evaluation.scores import evaluate
+from avel.evaluation.timeline import find_events
+from avel.training import checkpoints, extraction
 from avel.training.conditions import prepare
-from avel.training.evaluation import evaluate
 from avel.training.experiment import Experiment
-from avel.training.prediction import find_events
+from avel.training.label_leaks import check_bank
 from bgmsep import Bank, Excerpt, InputError, MediaError
 from tests.helpers import assert_refused, run
 
@@ -73,16 +73,16 @@ def test_a_new_revision_of_the_algorithm_is_cleaned_and_trained_again(config, mo
 
 
 def test_a_video_replaced_while_it_is_encoded_is_not_cached_as_the_old_one(config, folder, monkeypatch):
-    read_picture, video = features.read_picture, folder / "videos/00000.mp4"
+    read_clip_frames, video = extraction.read_clip_frames, folder / "videos/00000.mp4"
 
     def replace_then_read(settings, part):
         shutil.copy(folder / "videos/00001.mp4", video)
-        return read_picture(settings, part)
+        return read_clip_frames(settings, part)
 
-    monkeypatch.setattr(features, "read_picture", replace_then_read)
+    monkeypatch.setattr(extraction, "read_clip_frames", replace_then_read)
     with pytest.raises(MediaError, match="changed while"):
-        features.Extractor(config.encoders, config.work, torch.device("cpu")).visual(
-            [features.Part(video)], training=False
+        extraction.Extractor(config.encoders, config.work, torch.device("cpu")).visual(
+            [extraction.Part(video)], training=False
         )
     assert not list(config.work.rglob("*.npy"))
 

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from avel.config import Config, template
 from avel.data.dataset import SPLITS, Clip, Dataset
-from avel.studies import census, cross_mode, paper, spatial
+from avel.studies import cross_mode, dataset_statistics, paper, spatial
 from avel.studies.class_map import ClassMap
-from avel.studies.detection import Boxes, Detector
 from avel.studies.matching import Matched, match
+from avel.studies.object_detector import Boxes, Detector
 from avel.studies.selection import Selection
 from bgmsep import InputError
 from tests.localization.stand_ins import PUBLISHED, needs_labels, save_detector
@@ -55,7 +55,7 @@ def test_the_published_labels_give_the_documented_subsets(tmp_path):
     assert sum(sides[0].whole.classes[clip.label] in landscape for clip in sides[0].whole.clips) == 1536
     for side in matched.sides.values():
         assert [len(side.dataset.split(split)) for split in SPLITS] == [1202, 131, 148]
-    summary = census.run(sides[1]).record["summary"]
+    summary = dataset_statistics.run(sides[1]).record["summary"]
     assert summary["class_mean_music_percent"] == pytest.approx(paper.STATISTICS["class_mean_music_percent"], abs=0.005)
     with pytest.raises(InputError, match="first"):
         Matched.of(*sides[::-1], None)
@@ -88,7 +88,9 @@ def test_written_subsets_and_maps_read_back_and_another_list_is_refused(config, 
     assert Matched.of(whole, whole, folder / "out/classes.toml").sides == matched.sides
     assert Selection.load(config, folder / "out/portrait.csv").dataset == matched.sides["portrait"].dataset
     assert "'=$" in (folder / "out/portrait.csv").read_text("utf-8")
-    assert "results.png" in census.run(whole).write(folder / "census")  # the name is not read as mathematics
+    assert "results.png" in dataset_statistics.run(whole).write(
+        folder / "census"
+    )  # the name is not read as mathematics
     for row, message in (("99,noise,train", "lacks"), ("2,noise,test", "disagrees"), ("2,engine,train", "disagrees")):
         (folder / "list.csv").write_text(f"sample_id,label,split\n{row}")
         with pytest.raises(InputError, match=message):
@@ -120,17 +122,16 @@ def test_cross_mode_follows_the_map_and_refuses_unlike_settings(config, folder):
         cross_mode.run(Matched.of(whole, other, None), split="val", say=len)
 
 
-def test_the_papers_tables_agree_with_each_other_and_with_its_prose():
-    for model in ("aveln", "cpsp", "cmbs"):
-        portrait = paper.TABLE_2[model, ("portrait", "portrait")]
-        assert portrait == paper.TABLE_3[model, "original"] == paper.TABLE_4[model, "original"]
-    drops = {
-        (model, train): round(paper.TABLE_2[model, (train, train)] - value, 2)
-        for (model, (train, test)), value in paper.TABLE_2.items()
-        if train != test
-    }
-    for mode, largest in (("landscape", (21.77, "lavish")), ("portrait", (25.40, "cmbs"))):  # it rounds to 25.41
-        assert max((drop, model) for (model, train), drop in drops.items() if train == mode) == largest
+def test_the_papers_accuracies_give_the_drops_that_its_prose_reports():
+    sources, crossings = dict.fromkeys(("landscape", "portrait"), ("a",)), []
+    for model in ("aveln", "cpsp", "cmbs", "lavish"):
+        accuracy = {key: np.full((1, 1), paper.TABLE_2[model, key]) for key in paper.CROSSINGS}
+        crossings += map(cross_mode._with_paper, cross_mode.score(model, accuracy, sources))
+    assert [crossing.accuracy for crossing in crossings] == [crossing.paper for crossing in crossings]
+    for mode, largest in (("landscape", (-21.77, "lavish")), ("portrait", (-25.40, "cmbs"))):  # it rounds to 25.41
+        assert min((round(c.drop, 2), c.model) for c in crossings if c.train == mode != c.test) == largest
+    for own in (c for c in crossings if c.train == c.test == "portrait" and c.model != "lavish"):
+        assert own.paper == paper.TABLE_3[own.model, "original"] == paper.TABLE_4[own.model, "original"]
 
 
 def boxes_of(*rows):
@@ -186,18 +187,18 @@ def test_statistics_count_what_is_known_and_say_what_is_not(tmp_path):
     rows = ["1,0,2,a,1", "2,1.4,4.4,a,1", "3,0,10,a,1", "4,0,0.5,a,0", "5,0,4.5,b,0", "6,,,b,"]
     (tmp_path / "clips.csv").write_text("\n".join(["sample_id,onset,offset,label,haveBGM", *rows]))
     (tmp_path / "avel.toml").write_text(template())
-    record = census.run(Selection.load(Config.load(tmp_path / "avel.toml"))).record
+    record = dataset_statistics.run(Selection.load(Config.load(tmp_path / "avel.toml"))).record
     keys = "mean_event_s", "music_percent", "class_mean_music_percent", "portrait_9_16_percent"
     assert [record["summary"][key] for key in keys] == [4, 60, 37.5, None]
     assert [row["clips"] for row in record["durations"]] == [1, 1, 1, 0, 1, 0, 0, 0, 0, 1]
     assert (record["paper"], record["aspects"]) == ({}, [])
     assert "need the videos" in record["notes"][0]
     assert "1 clips have no haveBGM" in record["notes"][1]
-    aspects = census.count_aspects([(720, 1280), (544, 960), (1920, 1080), (100, 10)])
+    aspects = dataset_statistics.count_aspects([(720, 1280), (544, 960), (1920, 1080), (100, 10)])
     assert [(row["aspect"], row["percent"]) for row in aspects] == [("9:16", 50), ("16:9", 25), ("other", 25)]
 
 
-def test_a_study_of_pictures_needs_them(config, folder):
+def test_a_study_of_frames_needs_the_videos(config, folder):
     (folder / "videos/00003.mp4").unlink()
     with pytest.raises(InputError, match="'00003', have no video"):
         spatial._chosen(Selection.load(config), None)

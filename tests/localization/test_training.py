@@ -16,12 +16,11 @@ import torch
 
 from avel.config import Config, template
 from avel.data import cache
+from avel.evaluation.scores import evaluate, mean_and_sem, paired_gain
+from avel.evaluation.timeline import find_events
 from avel.training import checkpoints, trainer
 from avel.training.conditions import prepare
-from avel.training.evaluation import evaluate
-from avel.training.experiment import Experiment
-from avel.training.prediction import find_events
-from avel.training.statistics import clip_accuracy, mean_and_sem, paired_gain
+from avel.training.experiment import Experiment, clip_accuracy
 from bgmsep import Bank, InputError
 from bgmsep.batch.manifest import Manifest
 from bgmsep.support.files import digest
@@ -198,7 +197,7 @@ def test_lavish_runs_from_videos_to_a_prediction(config, folder):
 
 
 def test_the_documented_plugin_trains(config, tmp_path, monkeypatch, request):
-    from bgmsep import plugins
+    from bgmsep.support import plugins
 
     page = (Path(__file__).parents[2] / "docs/avel-models.md").read_text(encoding="utf-8")
     (tmp_path / "my_package.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
@@ -229,7 +228,7 @@ def test_the_commands(folder, mixture):
         "results.png",
     ]
 
-    helpers.make_media(folder / "long.mp4", np.tile(mixture, 3)[: 23 * helpers.RATE], picture_s=23)
+    helpers.make_media(folder / "long.mp4", np.tile(mixture, 3)[: 23 * helpers.RATE], video_s=23)
     events = json.loads(avel("predict", "long.mp4", "--json", cwd=folder).stdout)
     assert 20 < events[-1]["end_s"] <= 23
     assert (folder / "long.events.png").read_bytes().startswith(b"\x89PNG")

@@ -25,10 +25,10 @@ import bgmsep
 from avel import config, tables
 from avel.annotate.entries import Entry
 from avel.annotate.store import Store, Suggestion
+from avel.evaluation.results import comparison
+from avel.evaluation.scores import Results, Score
 from avel.studies.class_map import ClassMap
-from avel.studies.report import comparison
 from avel.training.checkpoints import Description, Learner
-from avel.training.evaluation import Results, Score
 
 
 def write_bgmsep():

@@ -17,10 +17,10 @@ from avel import tables
 from avel.annotate.entries import Entry
 from avel.annotate.store import Store
 from avel.config import Config
+from avel.evaluation.results import comparison
+from avel.evaluation.scores import Results, Score
 from avel.studies.class_map import ClassMap
-from avel.studies.report import comparison
 from avel.training.checkpoints import Learner
-from avel.training.evaluation import Results, Score
 from tests.helpers import assert_refused, run
 from tests.released.contents import ENTRIES, SCORES, features, pattern
 

@@ -1,5 +1,5 @@
 // The form, the keys and the moves between videos. Whatever users wrote is set as text, never as markup.
-import { Picture } from "./picture.js";
+import { Player } from "./player.js";
 import { Timeline } from "./timeline.js";
 
 const STATES = {
@@ -11,10 +11,10 @@ const VERDICTS = { none: "no event", skip: "skipped" };
 const $ = (id) => document.getElementById(id);
 const address = (path, query) => `${path}?${new URLSearchParams(query)}`;
 const timeline = new Timeline($("timeline"), (start, end) => edit({ onset: start, offset: end }));
-const picture = new Picture($("picture"), $("picture-note"), timeline.audio, address);
+const player = new Player($("video"), $("video-note"), timeline.audio, address);
 
 let annotator, video, suggestion, status, lastLabel = "", busy = false;
-let listening; // the latest request for a sound; answers to earlier ones are dropped
+let latestAnalysis; // the latest request for a sound; answers to earlier ones are dropped
 let touched = new Set(); // the fields that a late suggestion must leave alone
 
 async function ask(path, query = {}, entry = undefined) {
@@ -97,7 +97,7 @@ async function open(name) {
   history.replaceState(null, "", address("/", { video: name }));
   [suggestion, touched] = [null, new Set()];
   timeline.clear();
-  picture.show(video);
+  player.show(video);
   const own = video.own?.verdict === "event" ? video.own : null;
   fill({
     label: own?.label || video.label || lastLabel,
@@ -109,17 +109,17 @@ async function open(name) {
   setStatus(video.own ? "saved" : "empty");
   showStanding();
   $("clock").textContent = "";
-  $("sound-note").textContent = video.problem ? "This file cannot be read. K skips it." : "Listening…";
-  if (!video.problem) listen(video.name);
+  $("sound-note").textContent = video.problem ? "This file cannot be read. K skips it." : "Analysing…";
+  if (!video.problem) analyse(video.name);
 }
 
-async function listen(name) {
-  const turn = (listening = Symbol());
+async function analyse(name) {
+  const turn = (latestAnalysis = Symbol());
   try {
     const sound = await ask("/api/sound", { video: name });
-    if (turn !== listening || name !== video.name) return;
+    if (turn !== latestAnalysis || name !== video.name) return;
     await timeline.show(address("/media/sound", { video: name }), sound, video.duration_s);
-    if (turn !== listening || name !== video.name) return;
+    if (turn !== latestAnalysis || name !== video.name) return;
     $("sound-note").textContent = video.has_sound ? "" : "This video has no sound.";
     suggestion = sound.suggestion;
     const offered = suggestion && !video.own ? { onset: suggestion.onset_s, offset: suggestion.offset_s, music: suggestion.has_music } : {};
@@ -128,7 +128,7 @@ async function listen(name) {
     showStanding();
     prepareNext();
   } catch (error) {
-    if (turn === listening && name === video.name) $("sound-note").textContent = error.message;
+    if (turn === latestAnalysis && name === video.name) $("sound-note").textContent = error.message;
   }
 }
 
@@ -204,13 +204,13 @@ const CLICKS = {
   none: () => act(() => save("none").then(next)),
   skip: () => act(() => (video.own || !video.fingerprint ? next() : save("skip").then(next))), // never undoes an entry
   play: () => timeline.toggle(),
-  picture: () => timeline.toggle(),
+  video: () => timeline.toggle(),
   "play-event": () => timeline.play($("onset").valueAsNumber || 0, $("offset").valueAsNumber || undefined),
   "zoom-in": () => timeline.zoom(2),
   "zoom-out": () => timeline.zoom(0.5),
   cleaned: () => {
     $("cleaned").ariaPressed = $("cleaned").ariaPressed !== "true";
-    timeline.hearCleaned($("cleaned").ariaPressed === "true");
+    timeline.playCleaned($("cleaned").ariaPressed === "true");
   },
 };
 const KEYS = {

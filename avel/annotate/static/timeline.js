@@ -86,7 +86,7 @@ export class Timeline {
     this.#surfer.zoom(this.#zoom > 1 ? (this.#zoom * this.container.clientWidth) / this.#sound.duration : 0);
   }
 
-  hearCleaned(cleaned) {
+  playCleaned(cleaned) {
     this.#channel = Number(cleaned);
     if (this.#splitter) this.#route();
     if (!this.#surfer) return;

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from avel import figures, tables
 from avel.data.dataset import SECONDS, Clip, Dataset
+from avel.evaluation import figures, tables
+from avel.evaluation.results import Report
 from avel.studies import paper
-from avel.studies.report import Report
-from avel.studies.selection import Selection, picture_sizes
+from avel.studies.selection import Selection, frame_sizes
 
 Rows = list[dict[str, Any]]
 
@@ -34,7 +34,7 @@ _SUMMARY = {
 def run(selection: Selection) -> Report:
     dataset, notes = selection.dataset, selection.notes
     clips, filmed = dataset.clips, [clip for clip in dataset.clips if clip.video]
-    classes, aspects = by_class(dataset), count_aspects(picture_sizes(filmed, selection.config))
+    classes, aspects = by_class(dataset), count_aspects(frame_sizes(filmed, selection.config))
     overall, shares = _describe(clips), [row["music_percent"] for row in classes if row["music_percent"] is not None]
     summary = {
         "clips": len(clips),

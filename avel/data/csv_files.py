@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from bgmsep.support.files import atomic
+from bgmsep.support import atomic
 
 
 def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:

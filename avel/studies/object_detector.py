@@ -1,4 +1,4 @@
-"""Find objects in clips with a pretrained detector, once."""
+"""Find objects in clips with a pretrained detector, and cache the boxes."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,11 +13,9 @@ from avel.data import cache
 from avel.data.dataset import SECONDS, Clip
 from avel.encoders import weights_digest
 from avel.encoders.hub import from_hub
-from bgmsep.errors import InputError
+from bgmsep import InputError
 from bgmsep.media import read_frames
-from bgmsep.support.files import Snapshot
-from bgmsep.support.progress import progress_bar
-from bgmsep.support.threads import prefetch
+from bgmsep.support import Snapshot, prefetch, progress_bar
 
 _BATCH = 4
 
@@ -52,7 +50,7 @@ class Detector:
             raise InputError(f"{self.name} knows no {min(unknown)!r}; use one of {', '.join(sorted(known - {'n/a'}))}")
         return [number for number, name in self.names.items() if name.lower() in (wanted or known)]
 
-    def pictures(self, clip: Clip) -> np.ndarray:
+    def read(self, clip: Clip) -> np.ndarray:
         return read_frames(str(clip.video), self._times_s(clip), self.size)
 
     def boxes(self, clips: Sequence[Clip], work: Path) -> list[Boxes]:
@@ -65,7 +63,7 @@ class Detector:
         ]
         missing = {file: clip for file, clip in zip(files, clips, strict=True) if not file.exists()}
         with progress_bar(len(missing), "clip", desc="Finding objects", leave=False) as bar:
-            for (file, clip), frames in zip(missing.items(), prefetch(self.pictures, missing.values()), strict=True):
+            for (file, clip), frames in zip(missing.items(), prefetch(self.read, missing.values()), strict=True):
                 videos[clip].check()
                 cache.store(file, self._detect(frames), like=videos[clip].path)
                 bar.update()

@@ -18,7 +18,7 @@ class _Slot(Generic[Result]):
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-class Scratch(Generic[Result]):
+class FileCache(Generic[Result]):
     def __init__(self, folder: Path, suffix: str, keep: int) -> None:
         self._files = (folder / f"{number}{suffix}" for number in itertools.count())
         self._slots: OrderedDict[Hashable, _Slot[Result]] = OrderedDict()

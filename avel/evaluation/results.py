@@ -1,14 +1,18 @@
-"""What a study gives back: text to print, and files to write."""
+"""What an evaluation or a study gives back: text to print, and files to write."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from avel import figures, tables
-from avel.data.sheets import write_rows
-from avel.training.evaluation import Results
+from avel.data.csv_files import write_rows
+from avel.evaluation import figures, tables
+from avel.evaluation.scores import Results
+from bgmsep.support import atomic
+
+FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,7 @@ class Report:
 
     def write(self, folder: Path) -> list[str]:
         """Returns the files' names. Every row carries the notes; lists stay in the JSON."""
-        tables.write_json(folder / "results.json", {"study": self.name, **self.record})
+        write_json(folder / "results.json", {"study": self.name, **self.record})
         notes = {"notes": "; ".join(self.record["notes"])}
         for stem, rows in self.sheets.items():
             cells = [{key: cell for key, cell in row.items() if not isinstance(cell, list)} | notes for row in rows]
@@ -32,5 +36,12 @@ class Report:
 
 def comparison(name: str, results: Results) -> Report:
     """Models under several conditions, each beside the original."""
-    rows, draw = tables.score_rows(results), partial(figures.draw_results, results=results)
+    names, draw = {"audio": results.varied}, partial(figures.draw_results, results=results)
+    rows = [{names.get(key, key): value for key, value in asdict(score).items()} for score in results.scores]
     return Report(name, list(tables.lines(results)), asdict(results) | {"scores": rows}, {"results": rows}, draw)
+
+
+def write_json(path: Path, record: Mapping[str, Any]) -> None:
+    text = json.dumps({"format": FORMAT_VERSION, **record}, indent=1, allow_nan=False)
+    with atomic(path) as draft:
+        draft.write_text(text + "\n", "utf-8", newline="\n")

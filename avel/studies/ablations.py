@@ -1,19 +1,20 @@
-"""Table 3: each model under each of the five ways of making a frame square."""
+"""Tables 3 and 4: the same models and clips, with the frames or the audio prepared in each way."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 from avel.config import RECIPES
+from avel.evaluation.results import Report, comparison
+from avel.evaluation.scores import Results, compare, evaluate
 from avel.studies import paper
-from avel.studies.report import Report, comparison
 from avel.studies.selection import Selection
 from avel.training.conditions import ORIGINAL, prepare
-from avel.training.evaluation import Results, compare
 from avel.training.experiment import Experiment
-from bgmsep.errors import InputError
+from bgmsep import InputError
 
 
-def run(selection: Selection, *, split: str, say: Callable[[str], object]) -> Report:
+def recipes(selection: Selection, *, split: str, say: Callable[[str], object]) -> Report:
+    """Table 3: each of the five ways of making a frame square."""
     config, dataset, training = selection.config, selection.dataset, selection.config.training
     if config.data.features:
         raise InputError("published features have no frames to prepare; unset data.features and give the videos")
@@ -28,3 +29,13 @@ def run(selection: Selection, *, split: str, say: Callable[[str], object]) -> Re
     notes, scores = [*selection.notes, crops], compare(by_model, dataset, split)
     results = Results(split, training.seeds, training.supervision, "blind", notes, scores, varied="recipe")
     return comparison("recipes", paper.beside(results, selection, paper.TABLE_3, "Table 3", "tests on no random crop"))
+
+
+def removal(selection: Selection, *, protocol: str, split: str, say: Callable[[str], object]) -> Report:
+    """Table 4: the original audio, and each of the three ways of removing music."""
+    experiment, bank = Experiment(selection.config, selection.dataset), selection.config.cleaning.bank
+    results = evaluate(experiment, paper.REMOVALS, protocol=protocol, split=split, say=say)
+    notes = [*selection.notes, *results.notes, *["cleaning uses the bank named in cleaning.bank"] * bool(bank)]
+    results = replace(results, notes=list(dict.fromkeys(notes)))
+    cleaning = "cleans with bgmsep's methods" + " on every clip, without labels" * (protocol == "blind")
+    return comparison("removal", paper.beside(results, selection, paper.TABLE_4, "Table 4", cleaning))

@@ -11,14 +11,13 @@ import numpy as np
 import torch
 
 from avel.config import Config, Encoders, Training
-from avel.data import sound
+from avel.data import waveforms
 from avel.data.dataset import SECONDS
 from avel.training.checkpoints import Learner
 from avel.training.conditions import FOREIGN, ORIGINAL
-from avel.training.features import Extractor, Part, read_picture
-from avel.training.machine import device_for
-from bgmsep import clean_file
-from bgmsep.errors import InputError
+from avel.training.extraction import Extractor, Part, read_clip_frames
+from avel.training.trainer import device_for
+from bgmsep import InputError, clean_file
 from bgmsep.media import AudioStream
 
 
@@ -47,7 +46,7 @@ def find_events(video: Path, checkpoint: Path, config: Config | None = None) -> 
             raise InputError(
                 f"the encoders' weights are not those that {checkpoint} was trained on; restore them, or retrain"
             )
-        sounds = [_heard(video, method, description.cleaning, Path(scratch)) for method in description.audio_methods]
+        sounds = [_cleaned(video, method, description.cleaning, Path(scratch)) for method in description.audio_methods]
         duration_s = _duration_s(video)
         seconds = list(itertools.islice(_classify(learner, extractor, video, sounds), max(round(duration_s), 1)))
     events, start = [], 0
@@ -59,7 +58,7 @@ def find_events(video: Path, checkpoint: Path, config: Config | None = None) -> 
     return Timeline(events, duration_s, description.audio_methods)
 
 
-def _heard(video: Path, method: str, cleaning: dict, scratch: Path) -> Path:
+def _cleaned(video: Path, method: str, cleaning: dict, scratch: Path) -> Path:
     if method in (ORIGINAL, FOREIGN):
         return video
     return clean_file(
@@ -77,11 +76,11 @@ def _duration_s(video: Path) -> float:
 def _classify(learner: Learner, extractor: Extractor, video: Path, sounds: list[Path]) -> Iterator[int]:
     """Each second's class, ten seconds at a time."""
     settings = extractor.scoring_settings
-    streams = [sound.read_windows(path) for path in sounds]
+    streams = [waveforms.read_windows(path) for path in sounds]
     for start_s in itertools.count(0, SECONDS):
-        audio = extractor.encode_sounds(torch.stack([next(stream, sound.silence()) for stream in streams]))
+        audio = extractor.encode_sounds(torch.stack([next(stream, waveforms.SILENCE) for stream in streams]))
         visual = extractor.encode_frames(
-            read_picture(settings, Part(video, start_s)), settings, np.random.default_rng(0)
+            read_clip_frames(settings, Part(video, start_s)), settings, np.random.default_rng(0)
         )
         outputs = learner(torch.cat(list(torch.from_numpy(audio)), -1)[None], torch.from_numpy(visual)[None])
         yield from learner.model.predict(outputs)[0].tolist()

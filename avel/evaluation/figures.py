@@ -1,4 +1,4 @@
-"""Pictures of results and of predictions."""
+"""Plots of results and of predictions."""
 
 import textwrap
 from collections.abc import Sequence
@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from avel.training.evaluation import EVERY_CLIP, Results
-from avel.training.prediction import Event
-from bgmsep.support.files import Sources, atomic
+from avel.evaluation.scores import EVERY_CLIP, Results
+from avel.evaluation.timeline import Event
+from bgmsep.support import Sources, atomic
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -84,7 +84,7 @@ def draw_timeline(path: Path, events: Sequence[Event], duration_s: float, title:
 
 
 def save(figure: Figure, path: Path, notes: Sequence[str] = (), like: Sources = ()) -> None:
-    """The notes go underneath, so that the picture never travels without them."""
+    """The notes go underneath, so that the figure never travels without them."""
     if lines := [line for note in notes for line in textwrap.wrap(note, round(15 * figure.get_figwidth()))]:
         figure.set_figheight(figure.get_figheight() + 0.14 * len(lines))
         figure.supxlabel("\n".join(lines), x=0.01, ha="left", fontsize=8, color="dimgrey", parse_math=False)

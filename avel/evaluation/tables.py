@@ -1,16 +1,9 @@
-"""Results as text and JSON."""
+"""Results as text."""
 
 import itertools
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from avel.training.evaluation import Results, Score
-from bgmsep.support.files import atomic
-
-FORMAT_VERSION = 1
+from avel.evaluation.scores import Results, Score
 
 
 def lines(results: Results) -> Iterator[str]:
@@ -57,18 +50,5 @@ def with_interval(gain: float | None, low: float | None, high: float | None) -> 
 
 
 def _cell(score: Score) -> str:
-    return (
-        f"{with_sem(score.accuracy, score.sem)}  {with_interval(score.gain, score.gain_low, score.gain_high)}".strip()
-    )
-
-
-def score_rows(results: Results) -> list[dict[str, Any]]:
-    names = {"audio": results.varied}
-    return [{names.get(key, key): value for key, value in asdict(score).items()} for score in results.scores]
-
-
-def write_json(path: Path, record: Mapping[str, Any]) -> None:
-    with atomic(path) as draft:
-        draft.write_text(
-            json.dumps({"format": FORMAT_VERSION, **record}, indent=1, allow_nan=False) + "\n", "utf-8", newline="\n"
-        )
+    gain = with_interval(score.gain, score.gain_low, score.gain_high)
+    return f"{with_sem(score.accuracy, score.sem)}  {gain}".strip()

@@ -1,4 +1,4 @@
-"""Encode clips' sound and picture, once."""
+"""Extract each clip's audio and visual features, and cache them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,14 +10,12 @@ import numpy as np
 import torch
 
 from avel.config import Encoders
-from avel.data import cache, sound
+from avel.data import cache, waveforms
 from avel.data.dataset import SECONDS
-from avel.data.frames import RANDOM_RECIPES, SCORING_RECIPE, apply_recipe
+from avel.data.recipes import RANDOM_RECIPES, SCORING_RECIPE, apply_recipe
 from avel.encoders import load_encoder, weights_digest
 from bgmsep.media import read_frames
-from bgmsep.support.files import Snapshot
-from bgmsep.support.progress import progress_bar
-from bgmsep.support.threads import prefetch, usable_cores
+from bgmsep.support import Snapshot, prefetch, progress_bar, usable_cores
 
 _AUDIO_BATCH, _FRAME_BATCH = 8, 40
 
@@ -64,7 +62,7 @@ class Extractor:
         """Files of (SECONDS, width)."""
         files, missing = self._locate("audio", parts, self.settings.audio, self.settings.audio_layer, self.digests[0])
         batches = [missing[i : i + _AUDIO_BATCH] for i in range(0, len(missing), _AUDIO_BATCH)]
-        with progress_bar(len(missing), "clip", desc="Encoding sound", leave=False) as bar:
+        with progress_bar(len(missing), "clip", desc="Audio features", leave=False) as bar:
             for batch, sounds in zip(batches, prefetch(_read_sounds, batches), strict=True):
                 for entry, features in zip(batch, self.encode_sounds(sounds), strict=True):
                     entry.store(features)
@@ -77,11 +75,11 @@ class Extractor:
         recipe = settings.recipe, settings.size, settings.frames_per_second, settings.draws
         files, missing = self._locate("visual", parts, settings.visual, recipe, self.digests[1])
         threads = min(usable_cores(), 8)
-        pictures = prefetch(
-            partial(read_picture, settings), (entry.part for entry in missing), ahead=threads, threads=threads
+        decoded = prefetch(
+            partial(read_clip_frames, settings), (entry.part for entry in missing), ahead=threads, threads=threads
         )
-        with progress_bar(len(missing), "clip", desc="Encoding pictures", leave=False) as bar:
-            for entry, frames in zip(missing, pictures, strict=True):
+        with progress_bar(len(missing), "clip", desc="Visual features", leave=False) as bar:
+            for entry, frames in zip(missing, decoded, strict=True):
                 rng = np.random.default_rng(int(entry.file.name[:8], 16))
                 entry.store(np.stack([self.encode_frames(frames, settings, rng) for _ in range(settings.draws)]))
                 bar.update()
@@ -115,11 +113,11 @@ class Extractor:
         return files, [entry for file, entry in distinct.items() if not file.exists()]
 
 
-def read_picture(settings: Encoders, part: Part) -> np.ndarray:
+def read_clip_frames(settings: Encoders, part: Part) -> np.ndarray:
     """Frames evenly spaced within every second."""
     times_s = part.start_s + (np.arange(SECONDS * settings.frames_per_second) + 0.5) / settings.frames_per_second
     return read_frames(part.path, times_s, 2 * settings.size)
 
 
 def _read_sounds(batch: list[_Missing]) -> torch.Tensor:
-    return torch.stack([next(sound.read_windows(*entry.part), sound.silence()) for entry in batch])
+    return torch.stack([next(waveforms.read_windows(*entry.part), waveforms.SILENCE) for entry in batch])

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from bgmsep.cli.common import PATH, overwrite_option, printable
-from bgmsep.errors import InputError
-from bgmsep.support import require_extra
-from bgmsep.support.progress import progress_bar
+from avel.config import Config, template
+from bgmsep import InputError
+from bgmsep.cli import PATH, overwrite_option, printable
+from bgmsep.support import atomic, check_outputs, progress_bar, require_extra
 
 DEFAULT_CONFIG = Path("avel.toml")
 _PROBLEMS_SHOWN = 50
@@ -27,9 +27,6 @@ def require_stack() -> None:
 @overwrite_option
 def init(kind: str, annotations: str | None, videos: str, overwrite: bool) -> None:
     """Write a commented avel.toml here, with the paper's settings."""
-    from avel.config import template
-    from bgmsep.support.files import atomic, check_outputs
-
     check_outputs([DEFAULT_CONFIG], overwrite=overwrite)
     annotations = annotations or ("clips.csv" if kind == "csv" else "annotations")
     with atomic(DEFAULT_CONFIG) as draft:
@@ -41,10 +38,9 @@ def init(kind: str, annotations: str | None, videos: str, overwrite: bool) -> No
 @config_option
 def check(path: Path | None) -> int:
     """Report missing files and bad rows, before any long work."""
-    from avel.config import Config
     from avel.data.checking import find_problems
     from avel.data.loading import load_dataset
-    from bgmsep.support.annotations import Annotations
+    from bgmsep.support import Annotations
 
     require_stack()
     config = Config.load(path or DEFAULT_CONFIG)
@@ -65,8 +61,8 @@ def check(path: Path | None) -> int:
             + f"; the first {_PROBLEMS_SHOWN} are shown" * (len(problems) > _PROBLEMS_SHOWN)
         )
         return 1
-    from avel.training.bank_leaks import check_bank
     from avel.training.experiment import Experiment
+    from avel.training.label_leaks import check_bank
 
     Experiment(config)
     check_bank(dataset, config)

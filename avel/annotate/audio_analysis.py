@@ -1,4 +1,4 @@
-"""What the page plays and draws of a video's sound, and what bgmsep suggests about it."""
+"""What the page plays and draws of a video's audio, and what bgmsep suggests about it."""
 
 import math
 from pathlib import Path
@@ -8,11 +8,9 @@ import soundfile
 import soxr
 
 from avel.annotate.store import Suggestion
-from bgmsep import Options, Recording, Separator
-from bgmsep.dsp.channels import downmix
-from bgmsep.dsp.stft import Stft
+from bgmsep import Options, Recording, Separator, Stft, downmix
 from bgmsep.media import VideoSource
-from bgmsep.support.findings import Span
+from bgmsep.support import Span
 
 RATE = 32_000
 ROWS = 128
@@ -26,28 +24,26 @@ _LONGEST_PAUSE_S = 1.5  # within one event
 _LEAST_CONTRAST_DB = 10
 
 
-def listen(footage: VideoSource, wav: Path) -> Suggestion | None:
+def analyse(video: VideoSource, wav: Path) -> Suggestion | None:
     """Write the original and the cleaned sound as the two channels of one file, which keeps them in step."""
     with soundfile.SoundFile(wav, "w", RATE, 2, "PCM_16", format="WAV") as file:
         separator = Separator(device="cpu")
-        recording = Recording(footage.sample_rate, Options(has_music=None if footage.audio else False))
+        recording = Recording(video.sample_rate, Options(has_music=None if video.audio else False))
         resampler = soxr.ResampleStream(recording.sample_rate, RATE, 2)
-        blocks = footage.blocks(footage.duration_s)
+        blocks = video.blocks(video.duration_s)
         for foreground, music in separator.stream(blocks, recording):
             file.write(resampler.resample_chunk(np.stack([downmix(foreground + music), downmix(foreground)], 1)))
         file.write(resampler.resample_chunk(np.zeros((0, 2), np.float32), last=True))
     step = round(_STEP_S * RATE)
     blocks = soundfile.blocks(wav, step * 500, dtype="float32", fill_value=0)
     power = np.concatenate([np.square(block).reshape(-1, step, 2).mean(1) for block in blocks])
-    original, cleaned = power[: math.ceil(footage.duration_s / _STEP_S)].T
+    original, cleaned = power[: math.ceil(video.duration_s / _STEP_S)].T
     if not original.any():
         return None
     # Where cleaning leaves next to nothing, the event may be the music itself.
     onset_s, offset_s = loudest_stretch(cleaned if cleaned.sum() > 0.01 * original.sum() else original)
-    music_s = sum(
-        max(min(end, offset_s) - max(start, onset_s), 0) for start, end in separator.findings(recording).music_spans
-    )
-    return Suggestion(round(onset_s, 2), min(round(offset_s, 2), footage.duration_s), music_s > 0)
+    has_music = any(start < offset_s and onset_s < end for start, end in separator.findings(recording).music_spans)
+    return Suggestion(round(onset_s, 2), min(round(offset_s, 2), video.duration_s), has_music)
 
 
 def loudest_stretch(power: np.ndarray) -> Span:

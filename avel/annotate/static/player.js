@@ -1,7 +1,7 @@
-// The silent picture, which follows the sound. What the browser cannot play, the server converts piece by piece.
+// The silent video, which follows the sound. What the browser cannot play, the server converts piece by piece.
 const SEEK_BEYOND_S = 0.3; // a smaller drift is caught up by playing a little faster or slower
 
-export class Picture {
+export class Player {
   #video = null;
   #direct = false;
   #piece = null;
@@ -31,7 +31,7 @@ export class Picture {
   }
 
   #giveUp() {
-    if (!this.#direct) return void (this.note.textContent = "This part of the picture cannot be decoded.");
+    if (!this.#direct) return void (this.note.textContent = "This part of the video cannot be decoded.");
     this.#direct = false;
     this.#follow();
   }
@@ -49,7 +49,7 @@ export class Picture {
       time -= piece * length;
       if (piece !== this.#piece) {
         [this.#piece, element.src] = [piece, this.#pieceAddress(piece)];
-        this.note.textContent = "Converting the picture…";
+        this.note.textContent = "Converting the video…";
       }
     }
     if (!element.readyState) return;

@@ -3,15 +3,23 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from avel.data.dataset import Dataset
 from avel.training.conditions import CEILING, ORIGINAL, prepare
 from avel.training.experiment import Experiment
-from avel.training.statistics import mean_and_sem, paired_gain
 
 EVERY_CLIP = "all clips"
+_RESAMPLES = 10_000
+_FEWEST_SOURCES = 5
+
+
+class Gain(NamedTuple):
+    mean: float
+    low: float | None  # None with too few sources to resample
+    high: float | None
 
 
 @dataclass(frozen=True)
@@ -84,10 +92,8 @@ def compare(accuracy: Mapping[tuple[str, str], np.ndarray], dataset: Dataset, sp
 def _subsets(dataset: Dataset, split: str) -> dict[str, np.ndarray]:
     """Those that hold some of the clips, but not all."""
     clips = dataset.split(split)
-    flags, musical = (
-        np.array([clip.has_music for clip in clips]),
-        np.isin([c.label for c in clips], list(dataset.musical)),
-    )
+    flags = np.array([clip.has_music for clip in clips])
+    musical = np.isin([clip.label for clip in clips], list(dataset.musical))
     parts = {
         "with music": np.equal(flags, True),
         "without music": np.equal(flags, False),
@@ -95,3 +101,20 @@ def _subsets(dataset: Dataset, split: str) -> dict[str, np.ndarray]:
         "other classes": ~musical,
     }
     return {EVERY_CLIP: np.ones(len(clips), bool)} | {name: p for name, p in parts.items() if p.any() and not p.all()}
+
+
+def mean_and_sem(accuracy: np.ndarray) -> tuple[float, float | None]:
+    """Over the seeds of (seeds, clips). One seed has no standard error."""
+    by_seed = accuracy.mean(1)
+    return float(by_seed.mean()), float(by_seed.std(ddof=1) / np.sqrt(len(by_seed))) if len(by_seed) > 1 else None
+
+
+def paired_gain(accuracy: np.ndarray, baseline: np.ndarray, sources: Sequence[str]) -> Gain:
+    """The mean difference, with a 95% bootstrap interval. Whole sources are resampled, as their clips are alike."""
+    difference, source = (accuracy - baseline).mean(0), np.unique(sources, return_inverse=True)[1]
+    sums, counts, rng = np.bincount(source, difference), np.bincount(source), np.random.default_rng(0)
+    if len(sums) < _FEWEST_SOURCES:
+        return Gain(float(difference.mean()), None, None)
+    picks = (rng.integers(len(sums), size=(100, len(sums))) for _ in range(_RESAMPLES // 100))
+    means = np.concatenate([sums[pick].sum(1) / counts[pick].sum(1) for pick in picks])
+    return Gain(float(difference.mean()), *np.percentile(means, [2.5, 97.5]).tolist())

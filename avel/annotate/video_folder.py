@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from avel.data.dataset import SPLIT_NAMES
-from bgmsep.errors import InputError, MediaError
+from bgmsep import InputError, MediaError
 from bgmsep.media import VideoSource, find_media
 
 _SAMPLED_BYTES = 1 << 16

@@ -1,0 +1,1 @@
+"""Score trained models, and report the results."""
