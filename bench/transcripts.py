@@ -26,12 +26,13 @@ def whisper(name: str) -> Transcriber:
     from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
     processor, model = WhisperProcessor.from_pretrained(name), WhisperForConditionalGeneration.from_pretrained(name)
+    model.generation_config.max_length = _MOST_TOKENS
     english = {"language": "en", "task": "transcribe"} if model.generation_config.is_multilingual else {}
 
     def transcribe(audio: np.ndarray) -> str:
         audio = soxr.resample(audio, RATE, _WHISPER_RATE)
         inputs = processor(audio, sampling_rate=_WHISPER_RATE, return_tensors="pt", return_attention_mask=True)
-        tokens = model.generate(**inputs, max_new_tokens=_MOST_TOKENS, **english)
+        tokens = model.generate(**inputs, **english)
         return processor.batch_decode(tokens, skip_special_tokens=True)[0]
 
     return transcribe
