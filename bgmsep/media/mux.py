@@ -26,7 +26,6 @@ from bgmsep.media.video import REORDERED_FRAMES, copy_span, copyable_starts, enc
 from bgmsep.support.files import PathLike, atomic
 from bgmsep.support.findings import Span
 
-_MUTAGEN_CONTAINERS = ("mp3", "aac", "ac3", "eac3", "tta", "wv", "flac", "ogg", "asf")
 _COVER_TYPES = {"mjpeg": "image/jpeg", "png": "image/png"}
 _H264 = ("libx264", {"preset": "veryfast", "crf": "18", "bf": "0"})
 _VP8 = ("libvpx", {"deadline": "realtime", "cpu-used": "8", "crf": "8", "b": "20M"})
@@ -114,24 +113,21 @@ class _Remux:
     def __post_init__(self) -> None:
         self.audio = self.tracks[0][0]
         self.is_same_kind = self.target.demuxer == self.audio.container
-        self.source_chunks = riff.read_metadata(self.audio.path, self.audio.container)
-        is_copy = self.is_same_kind and not self.shared
-        self.chunks = self.source_chunks if is_copy else None
-        self.uses_mutagen = is_copy and self.audio.container in _MUTAGEN_CONTAINERS
-        is_other_audio = not self.is_same_kind and not self.target.holds_video
-        self.filter = tags.shareable if self.shared else tags.without_position if is_other_audio else tags.current
+        self.tags = tags.TagCopier(self.audio, self.target, shared=self.shared)
 
     def write(self, draft: Path) -> list[str]:
         with open_input(self.audio.path) as source:
             with self.stack:
                 output = self.stack.enter_context(self.target.open(draft))
                 carried = [stream for stream in source.streams if self._carry(stream, source, output)]
-                self._add_tags(source, output)
+                output.metadata.update(self.tags.for_muxer(source))
+                if not self.part:
+                    output.set_chapters([c for c in source.chapters() if 0 <= c["start"] <= c["end"]])
                 output.start_encoding()
                 for packet in heapq.merge(self._copied(source), *self.encoded, key=decode_time_s):
                     output.mux(packet)
             self._check_readable(draft)
-            self._add_native_tags(draft)
+            self.left_out += self.tags.copy_native(draft)
             self._hide_trimmed_ends(carried, draft)
             has_records = any(is_video(source.streams[index]) for index in self.copies)
             self.left_out += tags.missing(source, carried, draft, self.target.demuxer, has_records=has_records)
@@ -151,7 +147,7 @@ class _Remux:
         if is_cover(stream):
             return self._add_cover(stream, output)  # `tags.missing` names it
         is_own = any(audio.stream_index == stream.index for audio, _ in self.tracks)
-        if self.uses_mutagen and stream.type == "attachment":
+        if self.tags.uses_mutagen and stream.type == "attachment":
             return False  # a binary APE tag
         if not (self.whole or stream.type == "audio") or _is_written_anew(stream):
             return False
@@ -166,7 +162,7 @@ class _Remux:
         if added is None:
             self.left_out.append(f"stream {stream.index} ({stream.type}, {codec_of(stream)})")
             return False
-        added.metadata.update(self.filter(stream.metadata))
+        added.metadata.update(self.tags.filter(stream.metadata))
         added.disposition = stream.disposition
         return True
 
@@ -178,7 +174,7 @@ class _Remux:
     def _add_cover(self, stream: Stream, output: OutputContainer) -> bool:
         if stream.disposition & Disposition.timed_thumbnails:
             self.left_out.append(f"stream {stream.index} (chapter images)")
-        elif self.chunks or self.uses_mutagen or self.shared or not self.target.holds_covers:
+        elif self.tags.chunks or self.tags.uses_mutagen or self.shared or not self.target.holds_covers:
             pass  # it travels with the tags, or not at all: a photograph has a position of its own
         elif self.target.muxer == "matroska":  # whose muxer would make a video track of it
             kind = stream.metadata.get("mimetype") or _COVER_TYPES.get(codec_of(stream), f"image/{codec_of(stream)}")
@@ -269,32 +265,6 @@ class _Remux:
         added, packets = encode(output, blocks, audio, encoding, Fraction(max(skip, 0), audio.sample_rate), self.stack)
         self.encoded.append(packets)
         return added
-
-    def _add_tags(self, source: InputContainer, output: OutputContainer) -> None:
-        own = source.streams[self.audio.stream_index].metadata if self.audio.container == "ogg" else {}
-        kept = self.filter(source.metadata | own)
-        if self.chunks:
-            in_headers = ("creation_time", "timecode") if self.audio.container == "mov" else ()
-            kept = {key: value for key, value in kept.items() if key in in_headers} | self.chunks.placeholder
-        output.metadata.update(kept)
-        if not self.part:
-            output.set_chapters([chapter for chapter in source.chapters() if 0 <= chapter["start"] <= chapter["end"]])
-
-    def _add_native_tags(self, draft: Path) -> None:
-        names: Sequence[str] = ()
-        if self.chunks:
-            riff.write_metadata(draft, self.audio.container, self.chunks)
-            names = self.chunks.left_out
-        elif self.source_chunks:  # FFmpeg has read the plain tags
-            names = [name for name in self.source_chunks.names if name.upper() not in ("LIST", "ID3")]
-        elif self.uses_mutagen or self.audio.container == "mp3":
-            from bgmsep.media import native_tags
-
-            if self.uses_mutagen:
-                native_tags.copy_tags(self.audio.path, draft, self.audio.container)
-            else:
-                names = native_tags.frames_unknown_to_ffmpeg(self.audio.path)
-        self.left_out += [f"the metadata {', '.join(names)}"] * bool(names)
 
     def _hide_trimmed_ends(self, carried: list[Stream], draft: Path) -> None:
         for track, stream in enumerate(carried if self.target.demuxer == "mov" else ()):

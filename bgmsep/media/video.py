@@ -74,14 +74,17 @@ def read_frames(path: PathLike, times_s: Iterable[float], shorter_side: float = 
     >>> bgmsep.media.read_frames("talk.mp4", [0.5, 1.5], shorter_side=24).shape[:2]
     (2, 24)
     """
-    times_s, images, converter = list(map(float, times_s)), [], VideoReformatter()
+    times_s, converter = list(map(float, times_s)), VideoReformatter()
+    images: list[np.ndarray] = []
     start_s = times_s[0] if times_s[0] > 2 else 0  # a seek would spare little
     try:
         # One thread, as clips are read in parallel.
         with closing(_shown_frames(Path(path), start_s, shorter_side, threads=1, salvage=False)) as frames:
-            for frame, until_s, size in frames:
+            for frame, until_s, (width, height) in frames:
                 if count := bisect.bisect_left(times_s, until_s - 1e-4) - len(images):
-                    rgb = converter.reformat(frame, *map(round, size), "rgb24", interpolation="AREA", threads=1)
+                    rgb = converter.reformat(
+                        frame, round(width), round(height), "rgb24", interpolation="AREA", threads=1
+                    )
                     images += [np.rot90(rgb.to_ndarray(), round(frame.rotation / 90))] * count
                 if len(images) == len(times_s):
                     break

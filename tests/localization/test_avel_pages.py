@@ -30,7 +30,6 @@ def root(tmp_path, recordings, synthesised, monkeypatch):
     names.write_text("\n".join(names.read_text().splitlines()[: 1 + len(stand_ins.PAIRS)]))  # those that have clips
     for own, name in (("events", "sounds"), ("music", "tracks")):
         shutil.copytree(recordings / own, root / name)
-    shutil.copytree(recordings, root / "corpus")
     return root
 
 
