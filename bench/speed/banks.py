@@ -57,7 +57,7 @@ def lookup(bank, tracks, given):
         )
 
     def find(clip):
-        prints = fingerprint.fingerprint(fingerprint.sketch(clip[None, None], scene.RATE), fingerprint.CLIP)
+        prints = fingerprint.fingerprint(fingerprint.to_mono_8k(clip[None, None], scene.RATE), fingerprint.CLIP)
         return [lead.track.name for lead in bank.music.find(prints, np.float32([5 / fingerprint.FRAME_S]))[0]]
 
     def correlate(clip):

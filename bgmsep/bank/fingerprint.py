@@ -45,7 +45,7 @@ def step_to_8k(sample_rate: int) -> Fraction:
     return Fraction(sample_rate, MONO_RATE).limit_denominator(320)
 
 
-def sketch(audio: Array, sample_rate: int) -> Array:
+def to_mono_8k(audio: Array, sample_rate: int) -> Array:
     """(..., channels, samples) to mono (..., samples) at MONO_RATE."""
     return resample(downmix(audio), step_to_8k(sample_rate))
 

@@ -67,7 +67,7 @@ def prepare(name: str, audio: np.ndarray, sample_rate: int) -> Prepared:
     if not math.isfinite(peak):
         raise InputError(f"the track {name} holds NaN or infinite samples; repair it")
     audio = (audio if len(audio) <= 2 else downmix(audio)[None]).astype(np.float32) / np.float32(max(peak, 1e-30))
-    mono_8k = fingerprint.sketch(audio, sample_rate)
+    mono_8k = fingerprint.to_mono_8k(audio, sample_rate)
     return Prepared(name, sample_rate, audio, mono_8k, fingerprint.fingerprint(mono_8k[None], fingerprint.TRACK))
 
 

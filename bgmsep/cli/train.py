@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from bgmsep.cli.common import PATH, overwrite_option, printable
+from bgmsep.models.registry import MODELS
 from bgmsep.support.extras import require_extra
 from bgmsep.support.progress import progress_bar
 
@@ -42,7 +43,7 @@ def _folder_options(command: Callable) -> Callable:
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path), required=False)
 @_folder_options
 @click.option("-o", "--output", type=PATH, required=True, help="The weights to write, such as prior.npz.")
-@click.option("--size", type=click.Choice(["small", "large"]), default="small", help="The network.  [default: small]")
+@click.option("--size", type=click.Choice(list(MODELS)), default="small", help="The network.  [default: small]")
 @click.option("--steps", type=click.IntRange(1), default=30_000, help="Batches to learn from.  [default: 30000]")
 @click.option("--start-from", type=PATH, help="Weights to fine-tune; the network is then of their size.")
 @click.option(

@@ -11,7 +11,7 @@ from bgmsep.backend.arrays import Array, power, sum_channels
 from bgmsep.dsp import bands
 from bgmsep.dsp.lengths import UNPADDED, Lengths
 from bgmsep.dsp.stft import Stft
-from bgmsep.models import Prior
+from bgmsep.models.prior import Prior
 from bgmsep.support.findings import Findings, Span
 
 if TYPE_CHECKING:

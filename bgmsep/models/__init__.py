@@ -1,5 +1,1 @@
-"""The music prior: a small network that says how much of each time-frequency cell is not music."""
-
-from bgmsep.models.prior import Prior
-
-__all__ = ["Prior"]
+"""The music prior: a network that says how much of each time-frequency cell is not music."""

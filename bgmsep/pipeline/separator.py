@@ -19,7 +19,7 @@ from bgmsep.errors import InputError
 from bgmsep.methods import Guide, Method, load_method
 from bgmsep.methods.cancel import has_tracks
 from bgmsep.methods.reporting import no_music
-from bgmsep.models import Prior
+from bgmsep.models.prior import Prior
 from bgmsep.pipeline.chunks import Chunk, cut
 from bgmsep.pipeline.engine import Engine, Result
 from bgmsep.pipeline.gpu_batch import BatchEngine

@@ -100,7 +100,7 @@ def locate(
 ) -> Layers:
     """`audio` is (clips, channels, samples); `samples` and `lengths` give each clip's valid length."""
     xp, step = namespace(audio), step_to_8k(sample_rate)
-    mono_8k = fingerprint.sketch(audio, sample_rate)
+    mono_8k = fingerprint.to_mono_8k(audio, sample_rate)
     mono_8k = samples.in_steps_of(float(step)).zero_padding(mono_8k)
     middles = xp.broadcast_to(samples.count(audio)[:, 0, 0] / (2 * sample_rate * fingerprint.FRAME_S), (len(lengths),))
     fingerprints = fingerprint.fingerprint(mono_8k, fingerprint.CLIP)

@@ -11,7 +11,7 @@ import pytest
 import soundfile
 
 from bgmsep import Bank
-from bgmsep.models import Prior
+from bgmsep.models.prior import Prior
 from bgmsep.models.unet import SIZES
 from tests.helpers import RATE, assert_refused, run
 from tests.manual import ENVIRONMENT, scripts
@@ -27,7 +27,7 @@ dask() {
 python() {  # bench.gather, which has tests of its own
     [ "$1 $2" = "-m bench.gather" ]
     for group in events/corpus-dog speech/corpus-speech music/tunes; do
-        mkdir -p "$3/$group"; cp ../shared/corpus/music/train/* "$3/$group"
+        mkdir -p "$3/$group"; cp corpus/music/train/* "$3/$group"
     done
 }
 """
@@ -81,12 +81,11 @@ def test_a_tls_scheduler_without_its_key_gets_one_line(wav):
 
 @pytest.fixture
 def checkout(tmp_path, event, music):
-    """An empty folder, beside a corpus of two sounds."""
+    """A folder with a corpus of two sounds."""
     for name, sound in {"events/train/speech/1.wav": event, "music/train/tune.ogg": music}.items():
-        (path := tmp_path / "shared/corpus" / name).parent.mkdir(parents=True)
+        (path := tmp_path / "corpus" / name).parent.mkdir(parents=True)
         soundfile.write(path, sound, RATE, format="WAV")
-    (tmp_path / "checkout").mkdir()
-    return tmp_path / "checkout"
+    return tmp_path
 
 
 def test_the_starter_banks_recipe(checkout):

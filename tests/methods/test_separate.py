@@ -11,6 +11,7 @@ from bgmsep.backend import devices
 from bgmsep.pipeline.chunks import Crossfader, cut, join
 from bgmsep.support import plugins
 from bgmsep.synthetic import scene
+from tests.gpu.pretend import Pretend
 from tests.helpers import RATE, improvement
 
 
@@ -140,6 +141,6 @@ def test_the_parity_check_runs_without_audio_file_libraries(monkeypatch):
 
     for name in ("av", "soundfile"):
         monkeypatch.setitem(sys.modules, name, None)
-    rows = list(compare_devices(devices.choose_device("auto"), clips=2))
+    rows = list(compare_devices(Pretend(), clips=2))
     assert len(rows) == 8
     assert all(row.agrees for row in rows)

@@ -7,7 +7,7 @@ import soundfile
 
 import bgmsep
 from bgmsep.batch.manifest import Manifest
-from bgmsep.models import Prior
+from bgmsep.models.prior import Prior
 from tests.helpers import run
 from tests.released.contents import RATE, pattern, template_hashes, tone, tune
 
