@@ -1,4 +1,4 @@
-"""Write 0.1.0.tar.xz. Only the code of that release may run this; later formats get an archive of their own.
+"""Write 0.1.0.tar.xz. It runs only on the code of that release, so its imports keep the old names.
 
 mkdir /tmp/old && git archive 59e0b56 | tar -x -C /tmp/old
 PYTHONPATH=/tmp/old python tests/released/make.py
@@ -17,6 +17,8 @@ from types import SimpleNamespace
 import numpy as np
 import soundfile
 import torch
+from avel.studies.report import comparison
+from avel.training.evaluation import Results, Score
 from bgmsep.prior.model import Prior
 from bgmsep.prior.network import weight_shapes
 from contents import ENTRIES, RATE, SCORES, features, pattern, template_hashes, tone, tune
@@ -25,8 +27,6 @@ import bgmsep
 from avel import config, tables
 from avel.annotate.entries import Entry
 from avel.annotate.store import Store, Suggestion
-from avel.evaluation.results import comparison
-from avel.evaluation.scores import Results, Score
 from avel.studies.class_map import ClassMap
 from avel.training.checkpoints import Description, Learner
 
