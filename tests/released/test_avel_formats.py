@@ -13,11 +13,10 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from avel import tables
 from avel.annotate.entries import Entry
 from avel.annotate.store import Store
 from avel.config import Config
-from avel.evaluation.results import comparison
+from avel.evaluation.results import comparison, write_json
 from avel.evaluation.scores import Results, Score
 from avel.studies.class_map import ClassMap
 from avel.training.checkpoints import Learner
@@ -63,7 +62,7 @@ def test_a_checkpoint_predicts_as_it_did(released, read_back):
 
 def test_results_are_written_the_same(released):
     results = Results("test", 2, "full", "blind", ["synthetic"], [Score(*score) for score in SCORES])
-    tables.write_json(released / "new.json", comparison("eval", results).record)
+    write_json(released / "new.json", comparison("eval", results).record)
     old, new = (json.loads((released / name).read_text("utf-8")) for name in ("results.json", "new.json"))
     assert new == old
 
