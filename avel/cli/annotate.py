@@ -70,8 +70,7 @@ def annotate(
 @jobs_option
 def export(videos: Path, output: Path, min_clips: int, quick: bool, labels: Path | None, jobs: int | None) -> int:
     """Cut the videos labelled with `avel annotate` into a dataset of 10 s clips."""
-    from avel.annotate import export as exporting
-    from avel.annotate import store
+    from avel.annotate import export as exporting, store
     from avel.annotate.entries import State
     from avel.annotate.project import Project
     from avel.annotate.video_folder import Folder

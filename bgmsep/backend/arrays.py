@@ -89,11 +89,6 @@ def at_least(array: Array, floor: float) -> Array:
     return clip(array, floor, HUGE)
 
 
-def transpose(array: Array) -> Array:
-    """Swap the last two axes without copying."""
-    return array.mT
-
-
 def squared_norm(array: Array) -> Array:
     """The sum of squares along the last axis. CuPy has no `vecdot`, and its stand-in is a tiny product for each row."""
     return np.vecdot(array, array) if is_on_host(array) else namespace(array).sum(array * array, axis=-1)

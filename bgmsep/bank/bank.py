@@ -249,7 +249,11 @@ class Bank:
 
 
 def sound_digest(excerpt: Excerpt) -> str:
-    """The hash by which a bank knows that it has learned this sound."""
+    """The hash by which a bank knows that it has learned this `excerpt`.
+
+    >>> len(bgmsep.sound_digest(bgmsep.Excerpt("in.wav", 0, 2)))
+    32
+    """
     return _digest_of(_read(excerpt))
 
 

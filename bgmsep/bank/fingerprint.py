@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bgmsep.backend.arrays import HUGE, Array, arange_like, as_float, as_index, clip, namespace, pad, transpose
+from bgmsep.backend.arrays import HUGE, Array, arange_like, as_float, as_index, clip, namespace, pad
 from bgmsep.backend.transfers import constant
 from bgmsep.dsp.channels import downmix
 from bgmsep.dsp.resampling import resample
@@ -104,9 +104,9 @@ def _pairs(partners: int) -> np.ndarray:
 def _peaks(mono_8k: Array, per_second: int) -> tuple[Array, Array, Array]:
     """The strongest local maxima of each second, in time order: frame, pitch in octaves, and strength."""
     xp = namespace(mono_8k)
-    magnitude = xp.abs(transpose(_STFT.forward(mono_8k)))  # (sounds, frames, bins)
+    magnitude = xp.abs(_STFT.forward(mono_8k).mT)  # (sounds, frames, bins)
     floor = 1e-4 * xp.max(magnitude, axis=(1, 2), keepdims=True) + 1e-30
-    is_peak = (magnitude == transpose(_sliding_max(transpose(_sliding_max(magnitude, 5)), 3))) & (magnitude > floor)
+    is_peak = (magnitude == _sliding_max(_sliding_max(magnitude, 5).mT, 3).mT) & (magnitude > floor)
     sound, frame, bin_ = xp.nonzero(is_peak[..., _LOWEST_BIN:_HIGHEST_BIN])
     bin_ = bin_ + _LOWEST_BIN
     if not bin_.shape[0]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bgmsep.backend.arrays import Array, namespace, pad, transpose
+from bgmsep.backend.arrays import Array, namespace, pad
 from bgmsep.backend.transfers import constant
 
 # (bands, bins in each). Bins are 10.8 Hz apart at every sample rate, so these runs
@@ -20,7 +20,7 @@ def pool(cells: Array) -> Array:
     Bands beyond the last bin are zero, and bins beyond the last band are left out.
     """
     xp = namespace(cells)
-    rows, runs, start = transpose(cells), [], 0
+    rows, runs, start = cells.mT, [], 0
     for count, width in _RUNS:
         if start >= rows.shape[-1]:
             break
@@ -30,12 +30,12 @@ def pool(cells: Array) -> Array:
         runs.append(run)
         start += count * width
     pooled = xp.concat(runs, axis=-1)
-    return transpose(pad(pooled, 0, BANDS - pooled.shape[-1]))
+    return pad(pooled, 0, BANDS - pooled.shape[-1]).mT
 
 
 def spread(bands: Array, bins: int) -> Array:
     """Give each of `bins` bins its band's value: (..., BANDS, frames) to (..., bins, frames)."""
-    return transpose(namespace(bands).take(transpose(bands), _band_of_bin(bands, bins), axis=-1))
+    return namespace(bands).take(bands.mT, _band_of_bin(bands, bins), axis=-1).mT
 
 
 @constant

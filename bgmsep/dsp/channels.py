@@ -28,7 +28,11 @@ def as_channels(audio: Array, name: str = "audio") -> Array:
 
 
 def downmix(audio: Array) -> Array:
-    """(..., channels, samples) to float32 (..., samples): the mean, or the first channel where the mean cancels."""
+    """(..., channels, samples) to float32 (..., samples): the mean, or the first channel where the mean cancels.
+
+    >>> bgmsep.downmix(np.array([[0.5, 1.0], [-0.5, -1.0]])).tolist()
+    [0.5, 1.0]
+    """
     xp, first = namespace(audio), as_float(audio[..., 0, :])
     if audio.shape[-2] == 1:
         return first

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from bgmsep.backend.arrays import TINY, Array, arange_like, as_float, at_least, clip, fused, namespace, transpose
+from bgmsep.backend.arrays import TINY, Array, arange_like, as_float, at_least, clip, fused, namespace
 from bgmsep.backend.transfers import constant
 from bgmsep.dsp.lengths import UNPADDED, Lengths
 from bgmsep.errors import InputError
@@ -111,7 +111,7 @@ def start(
     W = W / xp.sum(W, axis=-2, keepdims=True)
     if fixed is not None:
         W = xp.concat([xp.broadcast_to(xp.astype(fixed, xp.float32), (*batch, bins, fixed.shape[-1])), W], axis=-1)
-    H = transpose(_jitter(V, size, W.shape[-1], seed, 1))
+    H = _jitter(V, size, W.shape[-1], seed, 1).mT
     level = xp.sum(V, axis=-2, keepdims=True) / (xp.sum(W, axis=(-2, -1), keepdims=True) + TINY)
     return Factors(W, H * level + FLOOR)
 
@@ -127,7 +127,7 @@ def _normalise(W: Array, H: Array, fixed: int) -> Factors:
     is_free = arange_like(W.shape[-1], W) >= fixed
     totals = xp.sum(W, axis=-2, keepdims=True)
     totals = xp.where(is_free, totals, xp.ones_like(totals))
-    return Factors(W / totals, H * transpose(totals))
+    return Factors(W / totals, H * totals.mT)
 
 
 def beta_divergence(spectrogram: Array, model: Array, divergence: Divergence = "kl") -> Array:
@@ -175,8 +175,8 @@ def _multiplicative_updates(
         H, last_H = update(V, W, H, 0, last_H, sparsity)
         if fixed < W.shape[-1]:
             # Vᵀ ≈ HᵀWᵀ, so the same rule serves the templates.
-            Wt, last_W = update(transpose(V), transpose(H), transpose(W), fixed, last_W, 0.0)
-            W = transpose(Wt)
+            Wt, last_W = update(V.mT, H.mT, W.mT, fixed, last_W, 0.0)
+            W = Wt.mT
             if sparsity:  # or W would grow to evade the penalty on H
                 W, H = _normalise(W, H, fixed)
         yield Factors(W, H)
@@ -184,7 +184,7 @@ def _multiplicative_updates(
 
 def _gradient_parts(V: Array, W: Array, H: Array, held: int, divergence: Divergence) -> tuple[Array, Array]:
     """The update's numerator and denominator for H's free rows. β is 1 for KL, and 0 for Itakura-Saito."""
-    Wt = transpose(W[..., held:])
+    Wt = W[..., held:].mT
     if divergence == "kl":
         return Wt @ (V / _product_like(V, W + _LEAST, H)), namespace(V).sum(Wt, axis=-1, keepdims=True)
     weighted, inverse = _itakura_saito_cells(V, _product_like(V, W, H))
@@ -213,27 +213,27 @@ def _scaled(values: Array, factor: Array) -> Array:
 def _product_like(V: Array, W: Array, H: Array) -> Array:
     """WH, laid out in memory as V is, so that element-wise work on the two runs at full speed."""
     strides = getattr(V, "strides", (1, 0))
-    return W @ H if strides[-2] >= strides[-1] else transpose(transpose(H) @ transpose(W))
+    return W @ H if strides[-2] >= strides[-1] else (H.mT @ W.mT).mT
 
 
 def _hals_updates(V: Array, factors: Factors, fixed: int, sparsity: float) -> Iterator[Factors]:
     """Hierarchical alternating least squares, with momentum that restarts if the loss rises (Ang and Gillis, 2019)."""
-    xp, Wt, H = namespace(V), transpose(factors.templates), factors.activations
+    xp, Wt, H = namespace(V), factors.templates.mT, factors.activations
     Wt_ahead, H_ahead = Wt, H
     loss = streak = xp.zeros_like(V[..., :1, :1])  # ‖V − WH‖² − ‖V‖²; the steps since it last rose
     while True:
-        new_H = _sweep(Wt_ahead @ V - sparsity, Wt_ahead @ transpose(Wt_ahead), H_ahead, 0)
-        target, gram = new_H @ transpose(V), new_H @ transpose(new_H)
+        new_H = _sweep(Wt_ahead @ V - sparsity, Wt_ahead @ Wt_ahead.mT, H_ahead, 0)
+        target, gram = new_H @ V.mT, new_H @ new_H.mT
         new_Wt = _sweep(target, gram, Wt_ahead, fixed)
         last, loss = loss, xp.sum(new_Wt * (gram @ new_Wt - 2 * target), axis=(-2, -1), keepdims=True)
         streak = (streak + 1) * as_float(loss < last)
         if sparsity:  # or W would grow to evade the penalty on H; rescaling also restarts the momentum
-            W, new_H = _normalise(transpose(new_Wt), new_H, fixed)
-            new_Wt, streak = transpose(W), 0 * streak
+            W, new_H = _normalise(new_Wt.mT, new_H, fixed)
+            new_Wt, streak = W.mT, 0 * streak
         momentum = clip(streak / (streak + 3), 0.0, _MOST_MOMENTUM)
         Wt_ahead, H_ahead = _extrapolate(Wt, new_Wt, momentum), _extrapolate(H, new_H, momentum)
         Wt, H = new_Wt, new_H
-        yield Factors(transpose(Wt), H)
+        yield Factors(Wt.mT, H)
 
 
 def _sweep(target: Array, gram: Array, rows: Array, held: int) -> Array:

@@ -5,7 +5,7 @@ with a variance v for each cell and a 2×2 spatial covariance R for each band, f
 vₘRₘ (vₑRₑ + vₘRₘ)⁻¹ x. Each R is learned from the cells that the mask gives it. Where Rₑ = Rₘ, this is the plain mask.
 """
 
-from bgmsep.backend.arrays import TINY, Array, at_least, clip, fused, namespace, pad, power, transpose
+from bgmsep.backend.arrays import TINY, Array, at_least, clip, fused, namespace, pad, power
 from bgmsep.dsp import bands
 
 _MASK_EXPONENT = 4  # a cell's weight in a covariance is its mask to this power
@@ -28,10 +28,10 @@ def music_spectrum(spectrum: Array, mask: Array) -> Array:
 
     common, extra = bands.spread(second, bins), bands.spread(first - second, bins)
     channels = [
-        transpose(_filtered(audio, common, extra, left, right, *(bands.spread(weight, bins) for weight in weights)))
+        _filtered(audio, common, extra, left, right, *(bands.spread(weight, bins) for weight in weights)).mT
         for audio, weights in zip((left, right), projector, strict=True)
     ]
-    return transpose(xp.stack(channels, axis=1))
+    return xp.stack(channels, axis=1).mT
 
 
 @fused

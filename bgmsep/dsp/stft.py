@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bgmsep.backend.arrays import Array, namespace, pad, transpose, zeros
+from bgmsep.backend.arrays import Array, namespace, pad, zeros
 from bgmsep.backend.transfers import constant
 from bgmsep.errors import InputError
 
@@ -77,13 +77,13 @@ class Stft:
         blocks = xp.reshape(padded, (*audio.shape[:-1], hops, hop))
         framed = xp.concat([blocks[..., i : i + frames, :] for i in range(self.overlap)], axis=-1)
         framed *= _window(audio, self.window_samples)
-        return transpose(xp.fft.rfft(framed, norm="ortho"))
+        return xp.fft.rfft(framed, norm="ortho").mT
 
     def inverse(self, spectrum: Array, samples: int) -> Array:
         """Complex (..., bins, frames) to real (..., samples), by weighted overlap-add."""
         xp = namespace(spectrum)
         hop, frames, half = self.hop_samples, spectrum.shape[-1], self.window_samples // 2
-        framed = xp.fft.irfft(transpose(spectrum), n=self.window_samples, norm="ortho")
+        framed = xp.fft.irfft(spectrum.mT, n=self.window_samples, norm="ortho")
         framed *= _window(framed, self.window_samples)
         audio = self._overlap_add(framed)[..., half : half + samples]
         if self.overlap == 2:  # the squared windows sum to one everywhere

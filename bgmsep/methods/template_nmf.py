@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bgmsep.backend.arrays import TINY, Array, any_or_on_gpu, arange_like, as_float, as_index, namespace, transpose
+from bgmsep.backend.arrays import TINY, Array, any_or_on_gpu, arange_like, as_float, as_index, namespace
 from bgmsep.dsp.bands import BAND_EDGES, BANDS
 from bgmsep.errors import BankError
 from bgmsep.methods import self_nmf
@@ -76,7 +76,7 @@ def choose_templates(clips: Clips, guide: Guide, prediction: MaskEstimate) -> Ch
     rows = xp.take_along_axis(rows, _most_used(xp.sqrt(_rows_of(table, rows)) @ frames), axis=-1)
     names = np.array(bank.labels, object)
     findings = Deferred((as_float(best),), lambda host: [Findings(labels=tuple(row)) for row in names[as_index(host)]])
-    return Choice(transpose(_rows_of(table, rows)), scores[:, 0], findings)
+    return Choice(_rows_of(table, rows).mT, scores[:, 0], findings)
 
 
 def _rows_of(table: Array, rows: Array) -> Array:

@@ -10,7 +10,6 @@ from bgmsep.backend.arrays import (
     pad,
     power,
     sum_channels,
-    transpose,
     zeros,
 )
 from bgmsep.dsp import bands
@@ -51,12 +50,12 @@ def input_planes(
     floored = band_power + _FLOOR * mean_power
     level = 0.25 * xp.log(floored / mean_power)
     planes = [level + 1, 2 * (level - frames.mean(level)), *_phase_planes(spectrum, cell_power, floored)]
-    empty = transpose(zeros(transpose(level).shape, level))
+    empty = zeros(level.mT.shape, level).mT
     if count > len(planes):
         planes += _stereo_planes(spectrum, band_power, floored) if spectrum.shape[1] == 2 else [empty] * STEREO_PLANES
     if count > len(planes):
         planes += [empty] * EXAMPLE_PLANES if templates is None else _example_planes(band_power, templates, frames)
-    return xp.stack([transpose(plane) for plane in planes], axis=-1)
+    return xp.stack([plane.mT for plane in planes], axis=-1)
 
 
 def _phase_planes(spectrum: Array, cell_power: Array, floored: Array) -> list[Array]:
@@ -77,7 +76,7 @@ def _tone_cues(spectrum: Array) -> tuple[Array, Array]:
     """Per cell, in -1..1: its instantaneous frequency holds over three frames; it recurs in the clip."""
     xp = namespace(spectrum)
     advance = sum_channels(_phase_step(spectrum[..., :-1], spectrum[..., 1:]))
-    advance = transpose(pad(transpose(advance), 1, 1, axis=-2))
+    advance = pad(advance.mT, 1, 1, axis=-2).mT
     size = xp.abs(advance) + TINY
     turn = advance * (1 / size)
     usual = xp.sum(turn * xp.sqrt(size), axis=-1, keepdims=True)

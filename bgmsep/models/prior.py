@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bgmsep.backend.arrays import Array, namespace, sigmoid, transpose
+from bgmsep.backend.arrays import Array, namespace, sigmoid
 from bgmsep.backend.transfers import Resident
 from bgmsep.dsp.lengths import UNPADDED, Lengths
 from bgmsep.errors import InputError
@@ -95,7 +95,7 @@ class Prior:
         planes = input_planes(spectrum, cell_power, band_power, frames, templates=templates, count=count)
         logits, presence = network(_paired(planes, frames), frames.in_steps_of(2))
         presence = xp.reshape(xp.stack([presence, presence], axis=-1), (presence.shape[0], -1))
-        return NetworkOutput(transpose(sigmoid(logits[:, :size, :])), presence[:, :size])
+        return NetworkOutput(sigmoid(logits[:, :size, :]).mT, presence[:, :size])
 
 
 def _paired(planes: Array, frames: Lengths) -> Array:

@@ -4,8 +4,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from avel.annotate import store
 from avel.annotate.audio_analysis import loudest_stretch

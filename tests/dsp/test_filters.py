@@ -4,8 +4,7 @@ from importlib.util import find_spec
 import numpy as np
 import padasip
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy import signal
 
 from bgmsep import BgmsepError, BlockLms, InputError, Lms, Nlms

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 from fast_bss_eval.numpy import si_sdr as published_si_sdr
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from bgmsep import InputError, sdr, si_sdr
 

@@ -3,8 +3,7 @@ import itertools
 import librosa
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from bgmsep import InputError, Stft
 from bgmsep.backend.transfers import to_numpy

@@ -2,8 +2,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from bgmsep import InputError
 from bgmsep.support.annotations import Annotations, Known

@@ -11,8 +11,7 @@ import soundfile
 import bgmsep
 from bgmsep import Job, MediaError, Options
 from bgmsep.media import read
-from bgmsep.report.comparison import RATE as REPORT_RATE
-from bgmsep.report.comparison import side_by_side
+from bgmsep.report.comparison import RATE as REPORT_RATE, side_by_side
 from tests.helpers import (
     FPS,
     assert_refused,

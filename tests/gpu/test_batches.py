@@ -73,7 +73,7 @@ def test_a_batch_is_one_upload_and_one_download_with_no_wait(method, prior, chan
 
 @pytest.mark.parametrize("count", [1, 4])
 def test_tracks_add_a_fixed_number_of_transfers(count, bank, song, event, monkeypatch):
-    """Candidates and the 8 kHz copies come down and the aligned tracks go up. Five sizes depend on what the clips hold."""
+    """Candidates and 8 kHz copies come down; aligned tracks go up. Five sizes depend on what the clips hold."""
     clips = [event[:samples] + song[0, :samples] for samples in range(200_000, 200_000 + count)]
     assert traffic_of(monkeypatch, clips, bank=bank) == {"uploads": 2, "downloads": 3, "waits": 5}
 

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from avel.config import Config, template
 from avel.data.dataset import SPLITS, Clip, Dataset

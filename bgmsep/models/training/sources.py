@@ -100,7 +100,7 @@ class Studio:
         if rng.random() < 0.3:
             response[:, rng.integers(response.shape[1] // 6, response.shape[1])] += rng.uniform(-0.35, 0.35, 2)
         audio += signal.fftconvolve(voice[None], response, axes=1)[:, : len(voice)]
-        return _measured(self._equalise(_spectrum(stft, audio), self._equaliser(low_cut_share=0.5)))
+        return _measured(_spectrum(stft, audio) * self._equaliser(low_cut_share=0.5).astype(np.complex64))
 
     def _source(
         self, takes: list[Take], octaves: float, *, gap_s: float = 0.0, room_share: float, example_share: float = 0.0
@@ -114,7 +114,7 @@ class Studio:
             audio = signal.fftconvolve(audio, self._room(rate)[None], axes=1)[:, : audio.shape[1]]
         gains = self._equaliser(low_cut_share=0.6 if in_room else 0.12)
         spectrum = _spectrum(stft, audio)
-        source = _measured(self._equalise(spectrum[:, spare:], gains))
+        source = _measured(spectrum[:, spare:] * gains.astype(np.complex64))
         if not has_example:
             return source
         if rng.random() < 0.3:  # another microphone
@@ -155,10 +155,6 @@ class Studio:
         if rng.random() < 0.1:  # so that bandwidth alone never tells music from an event
             gain_db[rng.choice([372, 744, 744, 1024, 1400]) :] -= 80
         return (10 ** (gain_db / 20)).astype(np.float32)
-
-    @staticmethod
-    def _equalise(spectrum: np.ndarray, gains: np.ndarray) -> np.ndarray:
-        return spectrum * gains.astype(np.complex64)
 
 
 def _stft_at(rate: int, octaves: float) -> Stft:
