@@ -13,6 +13,7 @@ import soundfile
 import soxr
 
 import bgmsep
+from bgmsep import InputError, separate
 from bgmsep.methods import Estimate, method_names
 from bgmsep.support.findings import Findings
 
@@ -166,6 +167,16 @@ def visible_files(folder):
     )
 
 
+def can_do_without_the_network(method):
+    try:
+        return bool(separate(np.ones(100), RATE, method, prior=False, device="cpu"))
+    except InputError as error:
+        if "needs the network" not in str(error):
+            raise
+        return False
+
+
 def with_and_without_the_network(test):
-    cases = [(method, prior) for method in method_names() for prior in (True, False) if prior or method != "neural"]
+    cases = [(method, True) for method in method_names()]
+    cases += [(method, False) for method in method_names() if can_do_without_the_network(method)]
     return pytest.mark.parametrize(("method", "prior"), cases)(test)

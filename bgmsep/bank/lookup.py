@@ -10,7 +10,7 @@ from bgmsep.backend.transfers import download
 from bgmsep.bank.fingerprint import PITCH_BITS, PITCH_STEPS, SOUND_FRAMES, pack, unpack
 
 SPEEDS = (0.77, 1.35)
-MOST_HITS = 250_000  # for each clip; the commonest fingerprints, which say least, are remaining out to keep to it
+MOST_HITS = 250_000  # for each clip; the commonest fingerprints, which say least, are left out to keep to it
 _FEWEST_VOTES, _MOST_CANDIDATES = 3, 8
 _WINDOW = 6  # frames within which hits agree
 _SHORTLIST, _SAMPLED_HITS = 384, 21  # each clip's best windows, and the hits of each, sent to the host

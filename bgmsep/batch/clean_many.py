@@ -12,14 +12,14 @@ from bgmsep.errors import BgmsepError
 from bgmsep.methods import Method
 from bgmsep.pipeline.clean_file import Cleaned
 from bgmsep.pipeline.job import annotate
-from bgmsep.pipeline.options import Options
+from bgmsep.pipeline.separator import Separator, separator_for
 from bgmsep.support import Annotations, PathLike, absolute
 
 
 def clean_many(
     paths: PathLike | Iterable[PathLike],
     output_folder: PathLike,
-    method: str | Method = "auto",
+    method: Separator | str | Method = "auto",
     *,
     annotations: PathLike | None = None,
     jobs: int = 1,
@@ -46,7 +46,7 @@ def clean_many(
     """
     roots = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     folder, rows = absolute(output_folder), Annotations(Path(annotations)) if annotations else None
-    planned = annotate(plan(roots, folder, Options(method, **options)), rows)
+    planned = annotate(plan(roots, folder, separator_for(method, options)[1]), rows)
     with Manifest.held(folder) as manifest:
         folder_job = FolderJob(planned, manifest, roots=roots)
         fresh = dict(folder_job.run(jobs=jobs, scheduler=scheduler))

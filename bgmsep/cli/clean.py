@@ -7,8 +7,16 @@ from typing import Any
 import click
 
 import bgmsep
-from bgmsep.cli.common import PATH, Stretch, Time, device_option, jobs_option, overwrite_option, track_option
-from bgmsep.models.registry import SHIPPED
+from bgmsep.cli.common import (
+    PATH,
+    Stretch,
+    Time,
+    device_option,
+    jobs_option,
+    overwrite_option,
+    prior_option,
+    track_option,
+)
 from bgmsep.support.extras import require_extra
 
 _EXAMPLES = """\b
@@ -54,9 +62,7 @@ Examples:
 @click.option("--to", "end_s", type=Time(), help="Preview up to here.")
 @track_option
 @click.option("--no-prior", is_flag=True, help="Run the paper's plain method, without the network.")
-@click.option(
-    "--prior", metavar="NAME|FILE", help=f"The network: {', '.join(SHIPPED)}, or weights from `bgmsep train`."
-)
+@prior_option
 @device_option
 @jobs_option
 @click.option("--scheduler", metavar="tls://HOST:PORT", help="Run on this Dask cluster.")

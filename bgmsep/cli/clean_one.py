@@ -16,7 +16,6 @@ from bgmsep.support import Annotations, atomic, check_outputs, progress_bar
 from bgmsep.support.files import publishing
 
 _LONG_S = 60  # a file this long gets a progress bar
-_LOSSLESS = (".wav", ".flac", ".aif", ".aiff")  # any other encoder fills a core
 
 
 def clean_one(
@@ -35,7 +34,8 @@ def clean_one(
     outputs = [*job.outputs, *filter(None, (image, page))]
     inputs = [source, *options.files, *([annotations.path] if annotations else [])]
     check_outputs(outputs, inputs, overwrite=options.overwrite)
-    separator = Separator(options, threads=max(cores - (job.output.suffix.lower() not in _LOSSLESS), 1))
+    encoder_cores = 0 if job.output.suffix.lower() in (".wav", ".flac", ".aif", ".aiff") else 1  # lossy takes one
+    separator = Separator(options, threads=max(cores - encoder_cores, 1))
 
     with ExitStack() as stack:
         bars: list[Any] = []
@@ -49,10 +49,9 @@ def clean_one(
         cleaned, drafts = write_drafts(job, separator, advance)
     with publishing(drafts):
         if separator.guide.only_references and job.options.has_music is not False and not cleaned.findings.tracks:
-            raise InputError(
-                f"no reference was heard in {source}, so nothing was written; "
-                "give the very recording that plays, or pass --all-music to remove any music"
-            )
+            remedy = "give the very recording that plays, or pass --all-music to remove any music"
+            remedy = remedy if separator.cancels_tracks else "use the method auto, which looks for references"
+            raise InputError(f"no reference was heard in {source}, so nothing was written; {remedy}")
         check_outputs(drafts, overwrite=options.overwrite)  # again, as a long file takes a while
     if image:
         from bgmsep.report.figure import draw

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from bgmsep.errors import BgmsepError
+from bgmsep.models.registry import SHIPPED
 from bgmsep.support.times import parse_time
 
 PATH = click.Path(path_type=Path)
@@ -19,6 +20,9 @@ device_option = click.option(
 )
 jobs_option = click.option(
     "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Cores to use.  [default: every core]"
+)
+prior_option = click.option(
+    "--prior", metavar="NAME|FILE", help=f"The network: {', '.join(SHIPPED)}, or weights from `bgmsep train`."
 )
 track_option = click.option(
     "--track",

@@ -10,7 +10,8 @@ from typing import Any
 import click
 
 import bgmsep
-from bgmsep.cli.common import PATH, configure_stdout, device_option, jobs_option, print_above, printable, track_option
+from bgmsep.cli import common
+from bgmsep.cli.common import PATH, configure_stdout, print_above, printable
 from bgmsep.support.progress import progress_bar
 
 
@@ -19,10 +20,11 @@ from bgmsep.support.progress import progress_bar
 @click.option(
     "--format", type=click.Choice(["table", "csv", "json"]), default="table", help="How to print.  [default: table]"
 )
-@track_option
-@device_option
-@jobs_option
-def detect(paths: tuple[Path, ...], format: str, track: int | None, device: str, jobs: int | None) -> int:
+@common.track_option
+@common.prior_option
+@common.device_option
+@common.jobs_option
+def detect(paths: tuple[Path, ...], format: str, track: int | None, jobs: int | None, **given: Any) -> int:
     """Say whether and where each file has music."""
     from bgmsep.batch.worker import run_with_separator
     from bgmsep.media import find_media
@@ -32,7 +34,11 @@ def detect(paths: tuple[Path, ...], format: str, track: int | None, device: str,
     files = list(dict.fromkeys(file for path in paths for file in find_media(path)))
     if not files:
         raise bgmsep.MediaError(f"no audio or video was found in {', '.join(map(str, paths))}; check the path")
-    rows, cores, options = {}, jobs or usable_cores(), bgmsep.Options(only_detect, device=device)
+    rows, cores, options = (
+        {},
+        jobs or usable_cores(),
+        bgmsep.Options(only_detect, device=given["device"], prior=given["prior"] or True),
+    )
     work, threads = partial(detect_with, track=track), max(cores // len(files), 1)
     with progress_bar(len(files), "file", leave=False) as bar:
         for file, found in run_with_separator(work, files, options, jobs=cores, threads=threads):

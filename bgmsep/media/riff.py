@@ -34,7 +34,7 @@ class Metadata(NamedTuple):
 
     header: bytes = b""
     trailer: bytes = b""
-    names: tuple[str, ...] = ()  # of those two's
+    names: tuple[str, ...] = ()  # of the chunks in the header and the trailer
     left_out: tuple[str, ...] = ()
 
     @property

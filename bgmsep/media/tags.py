@@ -50,7 +50,10 @@ class TagCopier:
     def for_muxer(self, source: InputContainer) -> dict[str, str]:
         """The file's tags that FFmpeg should write."""
         own = source.streams[self._audio.stream_index].metadata if self._audio.container == "ogg" else {}
-        kept = self.filter(source.metadata | own)
+        service = {key: value for program in source.programs for key, value in program.metadata.items()}  # of a TS
+        kept = self.filter(service | source.metadata | own)
+        if "creation_time" in kept:  # FFmpeg joins the header's and the tag's with ";", which no muxer can parse
+            kept["creation_time"] = kept["creation_time"].partition(";")[0]
         if not self.chunks:
             return kept
         in_headers = ("creation_time", "timecode") if self._audio.container == "mov" else ()

@@ -14,18 +14,18 @@ from bgmsep.methods.template_nmf import template_nmf
 _MATCHING = 0.9  # the similarity from which a class's templates help
 _FEWEST_UNCOVERED = 12  # frames; fewer are just the end of a fade
 _RESIDUE = 0.02  # of a cancelled track's power; music fainter than this may be what is left of the track
-_SECOND = 21  # frames
+_SMOOTHING = 21  # frames on each side
 
 
 def auto(clips: Clips, guide: Guide) -> Estimate:
     if not has_tracks(guide):
-        return _mask(clips, guide, predict(clips, guide))
+        return _mask(clips, guide, predict(clips, guide, or_plain=True))
     cancelled, music_active = cancel_tracks(clips, guide)
     if any_or_on_gpu(music_active):
         cancelled = cancelled._replace(music=cancelled.music + codec_noise(clips, cancelled.music, music_active))
     rest = replace(clips, audio=clips.audio - cancelled.music) if any_or_on_gpu(music_active) else clips
     if guide.all_music:
-        return cancelled.plus(_mask(rest, guide, predict(rest, guide)))
+        return cancelled.plus(_mask(rest, guide, predict(rest, guide, or_plain=True)))
     if guide.only_references:
         if guide.prior is None:
             return cancelled
@@ -33,7 +33,7 @@ def auto(clips: Clips, guide: Guide) -> Estimate:
     uncovered = _unless_few(clips.frames.zero_padding(~music_active))
     if not any_or_on_gpu(uncovered):
         return cancelled
-    return cancelled.plus(_mask(rest, guide, predict(rest, guide).within(uncovered)))
+    return cancelled.plus(_mask(rest, guide, predict(rest, guide, or_plain=True).within(uncovered)))
 
 
 def _mask(clips: Clips, guide: Guide, prediction: MaskEstimate) -> Estimate:
@@ -48,7 +48,7 @@ def _other_music(clips: Clips, rest: Clips, prediction: MaskEstimate) -> Deferre
     assert prediction.mask is not None
     remaining = xp.sum(rest.band_power * (1 - prediction.mask), axis=-2)
     cancelled = xp.sum(sum_channels(power(clips.spectrum - rest.spectrum)), axis=-2)
-    is_louder = clips.frames.moving_mean(remaining - _RESIDUE * cancelled, _SECOND) > 0
+    is_louder = clips.frames.moving_mean(remaining - _RESIDUE * cancelled, _SMOOTHING) > 0
     return report_other_music(clips, _unless_few(prediction.music_active & is_louder))
 
 

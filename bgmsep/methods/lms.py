@@ -22,11 +22,11 @@ _FRAMES_AT_ONCE = 336  # of noise; more than any chunk has, so that one table se
 def lms(clips: Clips, guide: Guide) -> Estimate:
     """The output is the filter's alone; no mask is put on top."""
     if not has_tracks(guide):
-        return _with_templates(clips, guide, predict(clips, guide))
+        return _with_templates(clips, guide, predict(clips, guide, or_plain=True))
     estimate, music_active = cancel_tracks(clips, guide)
     unmatched = ~namespace(music_active).any(music_active, axis=1, keepdims=True)
     if guide.bank and guide.bank.labels and any_or_on_gpu(unmatched):
-        return estimate.plus(_with_templates(clips, guide, predict(clips, guide).within(unmatched)))
+        return estimate.plus(_with_templates(clips, guide, predict(clips, guide, or_plain=True).within(unmatched)))
     return estimate
 
 

@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 from bgmsep.backend.arrays import HUGE, Array, as_float, as_index, at_least, clip, namespace
 from bgmsep.dsp.lengths import Lengths
+from bgmsep.errors import InputError
 from bgmsep.methods.interface import Clips, Guide
 
 _LIKELY, _SURE, _CERTAIN = -1.0, 3.5, 9.0  # logits of the music activity
 _EVIDENCE = 40  # logits above _SURE, summed over a stretch's frames; less in a clip under 100 frames
-_SECOND = 10  # frames either side
+_SMOOTHING = 10  # frames on each side, over which the logits are averaged
+_FEWEST_OUTSIDE = 10  # frames outside the events, to learn the music from
 _MARGIN = 4  # frames kept around a stretch of music
-_QUIETEST = 0.3  # of the frames stand in for "outside the event" when nothing else is known
+_QUIETEST = 0.3  # with no boundaries, this share of the frames, the quietest, is taken to be music alone
 _AUDIBLE = 1e-5  # of the mean power
 
 
@@ -27,8 +29,10 @@ class MaskEstimate(NamedTuple):
         return self._replace(music_active=self.music_active & flags)
 
 
-def predict(clips: Clips, guide: Guide) -> MaskEstimate:
-    """Run `guide`'s network on `clips`, for their `mask` (None without a network) and `music_active` frames.
+def predict(clips: Clips, guide: Guide, *, or_plain: bool = False) -> MaskEstimate:
+    """Run `guide`'s network on `clips`, for their `mask` and `music_active` frames.
+
+    Without a network this is an error, unless the method can do `or_plain`: the mask is then None.
 
     >>> def show(clips, guide):
     ...     print(predict(clips, guide).mask.shape)  # (clips, bands, frames)
@@ -38,6 +42,8 @@ def predict(clips: Clips, guide: Guide) -> MaskEstimate:
     """
     xp = namespace(clips.audio)
     energy = xp.sum(clips.band_power, axis=-2)
+    if guide.prior is None and not or_plain:
+        raise InputError("this method needs the network; leave out --no-prior, or use the method self-nmf")
     if guide.prior is None:
         return _without_network(energy, clips.outside, clips.frames)
     output = guide.prior.predict(clips.spectrum, clips.cell_power, clips.band_power, clips.frames)
@@ -49,7 +55,7 @@ def predict(clips: Clips, guide: Guide) -> MaskEstimate:
 def _music_stretches(logits: Array, frames: Lengths) -> Array:
     """Hysteresis: runs of frames above _LIKELY that hold enough evidence above _SURE, as a hum or chime seldom does."""
     xp = namespace(logits)
-    likely = frames.zero_padding(frames.moving_mean(logits, _SECOND) > _LIKELY)
+    likely = frames.zero_padding(frames.moving_mean(logits, _SMOOTHING) > _LIKELY)
     stretch = xp.cumulative_sum(as_float(~likely), axis=-1)
     excess = at_least(logits - _SURE, 0.0) * as_float(likely)
     evidence = (as_float(stretch[:, :, None] == stretch[:, None, :]) @ excess[:, :, None])[:, :, 0]
@@ -61,7 +67,7 @@ def _without_network(energy: Array, outside: Array, frames: Lengths) -> MaskEsti
     xp = namespace(energy)
     ascending = xp.sort(xp.where(frames.valid(energy), energy, xp.full_like(energy, HUGE)), axis=-1)
     quiet = energy <= xp.take_along_axis(ascending, as_index(_QUIETEST * (frames.count(energy) - 1)), axis=-1)
-    is_marked = xp.sum(outside, axis=-1, keepdims=True) >= _SECOND
+    is_marked = xp.sum(outside, axis=-1, keepdims=True) >= _FEWEST_OUTSIDE
     outside = xp.where(is_marked, outside, as_float(frames.zero_padding(quiet)))
     audible = frames.mean(energy * outside) / frames.mean(outside) > _AUDIBLE * frames.mean(energy)
     return MaskEstimate(audible & frames.valid(energy), None, outside[:, None, :])

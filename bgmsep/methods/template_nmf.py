@@ -31,7 +31,7 @@ def template_nmf(
     clips: Clips, guide: Guide, prediction: MaskEstimate | None = None, least_similarity: float = 0.0
 ) -> Estimate:
     """A clip that resembles its templates by less than `least_similarity` gets Self NMF."""
-    prediction = prediction or predict(clips, guide)
+    prediction = prediction or predict(clips, guide, or_plain=True)
     if not any_or_on_gpu(prediction.music_active):
         return no_music(clips)
     choice, fitter = choose_templates(clips, guide, prediction), Fitter(clips, prediction)

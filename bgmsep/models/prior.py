@@ -93,9 +93,9 @@ class Prior:
         network = UNet(self.architecture, {n: weight.beside(spectrum) for n, weight in self._resident.items()}, xp)
         count = self.architecture.planes
         planes = input_planes(spectrum, cell_power, band_power, frames, templates=templates, count=count)
-        logits, presence = network(_paired(planes, frames), frames.in_steps_of(2))
-        presence = xp.reshape(xp.stack([presence, presence], axis=-1), (presence.shape[0], -1))
-        return NetworkOutput(sigmoid(logits[:, :size, :]).mT, presence[:, :size])
+        logits, activity = network(_paired(planes, frames), frames.in_steps_of(2))
+        activity = xp.reshape(xp.stack([activity, activity], axis=-1), (activity.shape[0], -1))
+        return NetworkOutput(sigmoid(logits[:, :size, :]).mT, activity[:, :size])
 
 
 def _paired(planes: Array, frames: Lengths) -> Array:

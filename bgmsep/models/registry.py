@@ -8,4 +8,5 @@ MODELS: dict[str, dict] = {
     "large": {"fine": 64, "coarse": 128, "whole": 256},
 }
 # A model with a NAME.npz in this folder is also a `--prior`. The first such is the default.
+# Weights carry their own architecture: the shipped `small` takes only the six mono planes.
 SHIPPED = {name: path for name in MODELS if (path := Path(__file__).with_name(f"{name}.npz")).exists()}

@@ -16,6 +16,7 @@ from bgmsep.media.containers import Target, target_for
 from bgmsep.media.mux import keeps_every_stream, write_like
 from bgmsep.media.spool import Spool
 from bgmsep.methods import Method
+from bgmsep.pipeline.chunks import CHUNK_S
 from bgmsep.pipeline.job import Job
 from bgmsep.pipeline.recording import Recording
 from bgmsep.pipeline.separator import Separator, separator_for
@@ -85,7 +86,7 @@ def write_drafts(job: Job, separator: Separator, progress: Progress | None = Non
         tracks, music = [(track, spool_for(track)) for track in sounds], [spool_for(sound) for _ in job.outputs[1:]]
         separating = [
             background.submit(
-                _separate, job, track, duration_s, separator, [spool, *music * (track is sound)], progress
+                _separate, job, track, duration_s, separator, [spool, *music] if track is sound else [spool], progress
             )
             for track, spool in tracks
         ]
@@ -108,10 +109,10 @@ def write_drafts(job: Job, separator: Separator, progress: Progress | None = Non
 def _over_tracks(sounds: list[AudioStream], found: list[Findings]) -> Findings:
     if len(sounds) == 1:
         return replace(found[0], notes=(*found[0].notes, *sounds[0].notes.values()))
-    merged = Findings.merge(found)
-    notes = [f"audio track {sound.track}: {note}" for sound in sounds for note in sound.notes.values()]
-    notes = [f"cleaned {len(sounds)} audio tracks", *merged.notes, *notes]
-    return replace(merged, music_share=max(part.music_share for part in found), notes=tuple(notes))
+    notes = [f"cleaned {len(sounds)} audio tracks"]
+    for sound, own in zip(sounds, found, strict=True):
+        notes += [f"audio track {sound.track}: {note}" for note in (*own.notes, *sound.notes.values())]
+    return replace(Findings.merge(found), music_share=max(part.music_share for part in found), notes=tuple(notes))
 
 
 def _separate(
@@ -123,22 +124,36 @@ def _separate(
     progress: Progress | None,
 ) -> tuple[Findings, float]:
     """Fill the spools with the foreground and, if wanted, the music. Also gives the seconds that they hold."""
-    options = job.options
-    samples, total_s = 0, min(options.end_s or np.inf, sound.duration_s) - options.start_s
+    options, rate = job.options, sound.sample_rate
+    total_s = min(options.end_s or np.inf, sound.duration_s) - options.start_s
+    # A part shorter than a chunk is separated with the sound around it, so that it sounds as in the whole file.
+    asked_s = (options.end_s or sound.duration_s or np.inf) - options.start_s
+    context_s = max(CHUNK_S - asked_s, 0) / 2 if options.is_part and total_s > 0 else 0
+    start = round(options.start_s * rate)
+    position, end = max(start - round(context_s * rate), 0), round(options.end_s * rate) if options.end_s else None
+    samples, energies = 0, np.zeros(2)
     try:
-        recording = Recording(sound.sample_rate, options)
+        recording = Recording(rate, replace(options, start_s=position / rate))
         recording.check_events(duration_s)
-        blocks = sound.blocks(options.start_s, options.end_s)
-        for foreground, music in separator.stream(blocks, recording):
+        blocks = sound.blocks(position / rate, options.end_s and options.end_s + context_s)
+        for stems in separator.stream(blocks, recording):
+            wanted = slice(max(start - position, 0), None if end is None else max(end - position, 0))
+            position, (foreground, music) = position + stems[0].shape[1], (stem[:, wanted] for stem in stems)
             spools[0].append(foreground, changed=bool(music.any()))
             for spool in spools[1:]:
                 spool.append(music, changed=True)
             samples += music.shape[1]
+            if context_s:
+                energies += [np.square(stem, dtype=float).sum() for stem in (music, foreground + music)]
             if progress:
-                progress(samples / sound.sample_rate, total_s)
+                progress(samples / rate, total_s)
     except InputError as error:
         raise InputError(f"{job.source}: {error}") from error
     finally:
         for spool in spools:
             spool.complete()
-    return separator.findings(recording), samples / sound.sample_rate
+    found = separator.findings(recording)
+    if context_s:
+        share = round(min(float(energies[0] / (energies[1] or 1)), 1.0), 4)
+        found = replace(found.within(options.start_s, options.start_s + samples / rate), music_share=share)
+    return found, samples / rate

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from bgmsep.backend.arrays import Array
 from bgmsep.dsp.channels import as_channels
@@ -31,7 +32,7 @@ class Detection:
 
 
 def detect(
-    audio: Array | PathLike, sample_rate: int | None = None, *, track: int | None = None, device: str = "auto"
+    audio: Array | PathLike, sample_rate: int | None = None, *, track: int | None = None, **options: Any
 ) -> Detection:
     """Find whether and where music plays. This is the decision that cleaning makes.
 
@@ -39,13 +40,13 @@ def detect(
         audio: A file, or an array as for `separate`.
         sample_rate: Of an array, in Hz.
         track: A file's audio track, from 1. The default is the one a player would choose.
-        device: "auto", "cpu" or "cuda".
+        **options: `prior` and `device`, as in `Options`.
 
     Example:
         >>> bgmsep.detect("song.mp3").has_music
         True
     """
-    return detect_with(audio, Separator(only_detect, device=device), sample_rate, track=track)
+    return detect_with(audio, Separator(only_detect, **options), sample_rate, track=track)
 
 
 def detect_with(

@@ -75,8 +75,6 @@ class Options:
             raise InputError("the part to clean is empty; give a start from 0, and an end after it")
         if self.reference and self.method in ("neural", "self-nmf", "template-nmf"):
             raise InputError(f"{self.method} cannot use a reference; use the method auto or lms")
-        if self.method == "neural" and self.prior is False:
-            raise InputError("the method neural is the network alone, so it needs one; leave out --no-prior")
         if self.method == "lms" and self.all_music:
             raise InputError("lms puts no mask on what it cancels, so it cannot remove all music; use the method auto")
 

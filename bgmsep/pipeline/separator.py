@@ -61,6 +61,10 @@ class Separator:
             Engine if self.device is CPU else BatchEngine
         )(self.method, self.guide, self.device, threads)
 
+    @property
+    def cancels_tracks(self) -> bool:
+        return self.method in map(load_method, ("auto", "lms"))
+
     def stream(self, blocks: Iterable[Array], recording: Recording) -> Iterator[tuple[Array, Array]]:
         """Turn (channels, samples) blocks into (foreground, music) blocks, in memory that does not grow."""
         work = ((recording, chunk) for chunk in cut(blocks, recording.sample_rate))
@@ -89,7 +93,7 @@ class Separator:
         if recording.options.has_music is False:
             return Findings(notes=("marked as having no music",))
         found, label, notes = recording.merged_findings(), recording.options.label, []
-        if has_tracks(self.guide) and not found.tracks and self.method in map(load_method, ("auto", "lms")):
+        if not found.tracks and (self.guide.reference or (has_tracks(self.guide) and self.cancels_tracks)):
             notes.append("no known track matched")
         elif found.tracks:
             named = [tracks.tracks[0].name for tracks in self.guide.reference]

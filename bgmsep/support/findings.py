@@ -73,6 +73,21 @@ class Findings:
             tracks=tuple(replace(t, start_s=t.start_s + by_s, end_s=t.end_s + by_s) for t in self.tracks),
         )
 
+    def within(self, start_s: float, end_s: float) -> "Findings":
+        """Only what falls between these times."""
+
+        def cut(spans: tuple[Span, ...]) -> tuple[Span, ...]:
+            return tuple((max(on, start_s), min(off, end_s)) for on, off in spans if on < end_s and off > start_s)
+
+        tracks = tuple(
+            replace(track, start_s=on, end_s=off, offset_s=track.offset_s + (on - track.start_s) * track.speed)
+            for track in self.tracks
+            for on, off in cut(((track.start_s, track.end_s),))
+        )
+        return replace(
+            self, music_spans=cut(self.music_spans), other_music_spans=cut(self.other_music_spans), tracks=tracks
+        )
+
     @classmethod
     def merge(cls, parts: Sequence["Findings"]) -> "Findings":
         """Combine the findings of overlapping pieces of one recording."""

@@ -6,6 +6,7 @@ import soundfile
 
 import bgmsep
 from bgmsep import InputError, Separator
+from bgmsep.methods import no_music
 from tests.helpers import RATE, run
 
 
@@ -41,3 +42,30 @@ def test_clean_many_reports_each_file_and_resumes_with_the_command(tmp_path, mix
     assert results[good].output.stat().st_mtime_ns == written
     with pytest.raises(InputError, match="as files"):
         bgmsep.clean_many(good, tmp_path / "out", reference=(mixture, RATE))
+
+
+def test_clean_many_takes_a_separator(wav):
+    (cleaned,) = bgmsep.clean_many(wav, wav.parent / "out", Separator("neural"), format="flac").values()
+    assert (cleaned.output.suffix, cleaned.findings.methods) == (".flac", ("neural",))
+
+
+@pytest.mark.parametrize(("start_s", "end_s"), [(0, 1), (6, 6.7), (9.2, None)])
+def test_a_short_preview_sounds_like_that_part_of_the_whole(tmp_path, mixture, start_s, end_s):
+    soundfile.write(source := tmp_path / "in.wav", mixture, RATE, "FLOAT")
+    preview = bgmsep.clean_file(source, start_s=start_s, end_s=end_s)
+    part = slice(round(start_s * RATE), end_s and round(end_s * RATE))
+    whole, removed = bgmsep.separate(mixture, RATE).music[part], mixture[part] - soundfile.read(preview.output)[0]
+    assert bgmsep.sdr(removed, whole) > 12
+    assert preview.findings.music_spans == (pytest.approx((start_s, end_s or 10)),)
+    assert preview.findings.music_share == pytest.approx(np.sum(removed**2) / np.sum(mixture[part] ** 2), abs=1e-3)
+
+
+def test_detect_takes_a_model(wav):
+    assert "yes" in run("detect", wav, "--prior", "small", cwd=wav.parent).stdout
+    with pytest.raises(InputError, match="no shipped model"):
+        bgmsep.detect(wav, prior="huge")
+
+
+def test_a_method_that_ignores_the_reference_says_so(mixture, music):
+    result = bgmsep.separate(mixture, RATE, lambda clips, guide: no_music(clips), reference=(music, RATE))
+    assert result.findings.notes == ("no known track matched",)

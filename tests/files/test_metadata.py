@@ -53,7 +53,12 @@ def test_a_phone_keeps_its_tags(tmp_path, extension):
     source = make(tmp_path / f"a.{extension}", MUSIC, video_s=1, tags=tags, options={"movflags": "use_metadata_tags"})
     cleaned = clean(source)
     with av.open(source) as before, av.open(cleaned.output) as after:
-        assert after.metadata.items() >= (tags | {"major_brand": before.metadata["major_brand"]}).items()
+        # The date is in the header and in a tag, and FFmpeg reports both.
+        as_read = {name: before.metadata[name] for name in ("major_brand", "creation_time")}
+        assert after.metadata.items() >= (PHONE | as_read).items()
+        assert {stream.metadata["creation_time"] for stream in after.streams} == {tags["creation_time"]}
+    with av.open(clean(source, tmp_path / "b.mkv").output) as converted:
+        assert converted.metadata["creation_time"] == tags["creation_time"]
     assert cleaned.findings.notes == ()
 
 
@@ -193,3 +198,9 @@ def test_an_action_cameras_telemetry_stays_in_the_users_own_copy(tmp_path):
 def test_a_conversion_names_the_tags_that_it_cannot_hold(tmp_path):
     source = make(tmp_path / "a.mkv", MUSIC, video_s=1, tags={"title": "Kept", "CAMERA": "Left"})
     assert clean(source, format="mp4").findings.notes == ("left out the tags CAMERA",)
+
+
+def test_a_transport_stream_keeps_its_service_name(tmp_path):
+    source = make(tmp_path / "a.ts", MUSIC, video_s=1, tags={"service_name": "MyTV"})
+    with av.open(clean(source).output) as after:
+        assert after.programs[0].metadata["service_name"] == "MyTV"

@@ -15,7 +15,7 @@ import bgmsep
 from bgmsep import separate_many
 from bgmsep.backend import arrays
 from tests.gpu.pretend import Pretend
-from tests.helpers import RATE
+from tests.helpers import RATE, can_do_without_the_network
 
 cupy = pytest.importorskip("cupy", reason="needs the cuda12 or cuda13 extra, though no GPU")
 
@@ -60,7 +60,7 @@ def calls(bank, song, event):
         sys.setprofile(watch)
         try:
             for prior in (True, False):
-                for method in [name for name in method_names() if prior or name != "neural"]:
+                for method in [name for name in method_names() if prior or can_do_without_the_network(name)]:
                     separate_many(clips, RATE, method, bank=bank, prior=prior, device=Pretend())
             for divergence in ("kl", "euclidean", "itakura-saito"):
                 bgmsep.nmf(Pretend().upload(np.abs(cut[:, :50])), 2, divergence=divergence, sparsity=0.1, tolerance=0.1)

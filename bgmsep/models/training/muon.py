@@ -11,8 +11,8 @@ _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 class Muon(torch.optim.Optimizer):
     """torch's Muon always computes in bfloat16, which makes training four times slower on a CPU without it."""
 
-    def __init__(self, matrices: Iterable[torch.Tensor], *, weight_decay: float, dtype: torch.dtype) -> None:
-        super().__init__(matrices, {"lr": 0.0})
+    def __init__(self, groups: Iterable[dict], *, weight_decay: float, dtype: torch.dtype) -> None:
+        super().__init__(groups, {"lr": 0.0})
         self._weight_decay, self._dtype = weight_decay, dtype
 
     @torch.no_grad()

@@ -31,7 +31,7 @@ class Progress(NamedTuple):
 
 
 class TorchUNet(UNet):
-    """The same network, with its primitives swapped for torch's saved, which train twice as fast."""
+    """The same network, with its primitives swapped for torch's own, which train twice as fast."""
 
     def _relu(self, x: torch.Tensor) -> torch.Tensor:
         return torch.relu(x)
@@ -69,7 +69,7 @@ class Trainer:
         matrices = {name for name, w in start.items() if min(w.shape) >= 32 and not name.endswith(".bias")}
         large, small = ([w for n, w in self.weights.items() if (n in matrices) == wanted] for wanted in (True, False))
         self._optimisers = [
-            Muon(large, weight_decay=_WEIGHT_DECAY, dtype=self._dtype),
+            Muon([{"params": large}], weight_decay=_WEIGHT_DECAY, dtype=self._dtype),
             torch.optim.AdamW(small, betas=(0.9, 0.98), weight_decay=0, fused=True),
         ]
 
