@@ -7,7 +7,10 @@ The score is the SI-SDR improvement of `lms` with a bank of the training and the
 """
 
 import time
+from contextlib import suppress
+from fractions import Fraction
 
+import av
 import numpy as np
 from scipy import signal
 
@@ -35,6 +38,21 @@ def excerpt(track, rng, samples=LENGTH):
 def at_speed(track, rng, speed):
     """Resampled through the FFT, which shares no code with bgmsep's resampler."""
     return signal.resample(excerpt(track, rng, round(LENGTH * speed)), LENGTH, axis=1)
+
+
+def at_tempo(audio, tempo):
+    """Mono (1, samples) with its pitch kept, by FFmpeg's atempo."""
+    graph, frame = av.filter.Graph(), av.AudioFrame.from_ndarray(audio.astype(np.float32), format="flt", layout="mono")
+    frame.sample_rate, frame.pts = RATE, 0
+    source = graph.add_abuffer(sample_rate=RATE, format="flt", layout="mono", time_base=Fraction(1, RATE))
+    graph.link_nodes(source, graph.add("atempo", str(tempo)), graph.add("abuffersink")).configure()
+    graph.push(frame)
+    graph.push(None)
+    blocks = []
+    with suppress(EOFError):
+        while True:
+            blocks.append(graph.pull().to_ndarray())
+    return np.concatenate(blocks, axis=1)
 
 
 def late(track, rng):
@@ -87,6 +105,21 @@ def score_case(case, bank, clips):
     )
 
 
+def score_tempos(clips):
+    """`auto` with the song as its reference, beside blind cleaning, at tempos from 0.8 to 1.3."""
+    rng, gains = np.random.default_rng(0), []
+    for number, clip in enumerate(clips):
+        song = excerpt(at_tempo(stereo(clip.track).mean(0, keepdims=True), rng.uniform(0.8, 1.3)), rng)
+        edited = as_aac(mixed(clip.event, equalised(song)[0], LOUD_DB[number % 3]))
+        kept = [bgmsep.separate(edited.mixture, RATE, reference=given).foreground for given in (clip.track, None)]
+        gains.append([bgmsep.si_sdr(k, edited.event) - bgmsep.si_sdr(edited.mixture, edited.event) for k in kept])
+    guided, blind = np.array(gains).T
+    worse = np.sum(guided < blind - 1)
+    print(
+        f"tempo          mean {guided.mean():5.1f} dB, blind {blind.mean():5.1f} dB, 1 dB worse than blind on {worse}"
+    )
+
+
 def count_false_matches(data, count):
     """Each clip meets a bank without its track, but with others by the same artist."""
     clips = loud_clips(data, "gap", count // 2) + loud_clips(data, "full", count - count // 2)
@@ -101,14 +134,16 @@ def count_false_matches(data, count):
 
 if __name__ == "__main__":
     parser = corpus_parser(__doc__, clips=48)
-    parser.add_argument("cases", nargs="*", default=[*CASES, "absent"])
+    parser.add_argument("cases", nargs="*", default=[*CASES, "tempo", "absent"])
     args = parser.parse_args()
-    if unknown := set(args.cases) - {*CASES, "absent"}:
+    if unknown := set(args.cases) - {*CASES, "tempo", "absent"}:
         parser.error(f"no case is called {unknown.pop()}")
     data = Corpus(args.corpus, args.split)
     bank = bgmsep.Bank.build(music=data.music("train") + data.music())
     for case in args.cases:
         if case == "absent":
             count_false_matches(data, 500)
+        elif case == "tempo":
+            score_tempos(loud_clips(data, "full", args.clips))
         else:
             score_case(case, bank, loud_clips(data, "full", args.clips))

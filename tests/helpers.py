@@ -167,6 +167,9 @@ def visible_files(folder):
     )
 
 
+BLIND_METHODS = [name for name in method_names() if name != "cancel"]  # it needs the track
+
+
 def can_do_without_the_network(method):
     try:
         return bool(separate(np.ones(100), RATE, method, prior=False, device="cpu"))
@@ -177,6 +180,6 @@ def can_do_without_the_network(method):
 
 
 def with_and_without_the_network(test):
-    cases = [(method, True) for method in method_names()]
-    cases += [(method, False) for method in method_names() if can_do_without_the_network(method)]
+    cases = [(method, True) for method in BLIND_METHODS]
+    cases += [(method, False) for method in BLIND_METHODS if can_do_without_the_network(method)]
     return pytest.mark.parametrize(("method", "prior"), cases)(test)

@@ -37,7 +37,7 @@ Examples:
     "--method",
     default="auto",
     metavar="NAME",
-    help="auto, neural, self-nmf, template-nmf, lms, or a plugin.  [default: auto]",
+    help="auto, neural, self-nmf, template-nmf, lms, cancel, or a plugin.  [default: auto]",
 )
 @click.option(
     "--strength", type=float, default=1.0, metavar="0..1", help="How much of the music to remove.  [default: 1]"

@@ -20,7 +20,7 @@ _SMOOTHING = 21  # frames on each side
 def auto(clips: Clips, guide: Guide) -> Estimate:
     if not has_tracks(guide):
         return _mask(clips, guide, predict(clips, guide, or_plain=True))
-    cancelled, music_active = cancel_tracks(clips, guide)
+    cancelled, music_active = cancel_tracks(clips, guide, masks=True)
     if any_or_on_gpu(music_active):
         cancelled = cancelled._replace(music=cancelled.music + codec_noise(clips, cancelled.music, music_active))
     rest = replace(clips, audio=clips.audio - cancelled.music) if any_or_on_gpu(music_active) else clips

@@ -1,12 +1,13 @@
 """Cancel the references, and the bank's tracks, in each clip of a batch."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import TYPE_CHECKING
 
 from bgmsep.backend.arrays import Array, any_or_on_gpu, namespace
+from bgmsep.errors import InputError
 from bgmsep.methods.interface import Clips, Deferred, Estimate, Guide
 from bgmsep.methods.reporting import no_music, report
 from bgmsep.support.findings import Findings
@@ -19,8 +20,15 @@ def has_tracks(guide: Guide) -> bool:
     return bool(guide.reference or (guide.bank and guide.bank.tracks))
 
 
-def cancel_tracks(clips: Clips, guide: Guide) -> tuple[Estimate, Array]:
-    """The known music, and the frames (clips, frames) in which it plays.
+def cancel(clips: Clips, guide: Guide) -> Estimate:
+    """The known tracks' waveforms, and nothing else: no mask and no templates."""
+    if not has_tracks(guide):
+        raise InputError("the method cancel needs the music; give --reference, or a --bank with tracks")
+    return cancel_tracks(clips, guide, name="cancel")[0]
+
+
+def cancel_tracks(clips: Clips, guide: Guide, *, name: str = "lms", masks: bool = False) -> tuple[Estimate, Array]:
+    """The known music, and the frames (clips, frames) in which it plays. With `masks`, a stretched song is masked.
 
     Each reference is cancelled from what the others leave. Where songs overlap, each spoils the other's first fit,
     so they are fitted once more (backfitting).
@@ -32,19 +40,27 @@ def cancel_tracks(clips: Clips, guide: Guide) -> tuple[Estimate, Array]:
         others = [fit for other, fit in fits.items() if other != number and any_or_on_gpu(fit[1])]
         if number not in fits or any(any_or_on_gpu(music_active & fits[number][1]) for _, music_active in others):
             rest = replace(clips, audio=clips.audio - sum(fit.music for fit, _ in others)) if others else clips
-            fits[number] = _cancel(rest, groups[number])
-    estimates, flags = zip(*fits.values(), strict=True)
-    return reduce(Estimate.plus, estimates), reduce(operator.or_, flags)
+            fits[number] = _cancel(rest, guide, groups[number], name, masks)
+    return _together(fits.values())
 
 
-def _cancel(clips: Clips, sources: Sequence["Tracks"]) -> tuple[Estimate, Array]:
+def _cancel(clips: Clips, guide: Guide, sources: Sequence["Tracks"], name: str, masks: bool) -> tuple[Estimate, Array]:
+    from bgmsep.methods.track_mask import mask_stretches
     from bgmsep.tracks.cancellation import cancel_layers
     from bgmsep.tracks.locating import locate
 
-    layers = locate(clips.audio, clips.samples, clips.lengths, clips.sample_rate, sources)
-    if not layers.count:
-        return no_music(clips), namespace(clips.audio).zeros_like(clips.outside > 0)
-    music, by_layer = cancel_layers(clips.spectrum, clips.frames, layers)
-    music_active = namespace(by_layer).any(by_layer, axis=0)
-    matches = Deferred((by_layer,), lambda flags: [Findings(tracks=found) for found in layers.matches(flags)])
-    return Estimate(clips.samples.zero_padding(music), report("lms", clips, music_active, matches)), music_active
+    layers = locate(clips.audio, clips.samples, clips.lengths, clips.sample_rate, sources, stretched=masks)
+    fits = [mask_stretches(clips, guide, layers.stretches)] if any(layers.stretches) else []
+    if layers.count:
+        music, by_layer = cancel_layers(clips.audio, clips.spectrum, clips.frames, layers)
+        music_active = namespace(by_layer).any(by_layer, axis=0)
+        matches = Deferred((by_layer,), lambda flags: [Findings(tracks=found) for found in layers.matches(flags)])
+        fits += [
+            (Estimate(clips.samples.zero_padding(music), report(name, clips, music_active, matches)), music_active)
+        ]
+    return _together(fits) if fits else (no_music(clips), namespace(clips.audio).zeros_like(clips.outside > 0))
+
+
+def _together(fits: Iterable[tuple[Estimate, Array]]) -> tuple[Estimate, Array]:
+    estimates, flags = zip(*fits, strict=True)
+    return reduce(Estimate.plus, estimates), reduce(operator.or_, flags)

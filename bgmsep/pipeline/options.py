@@ -28,7 +28,7 @@ class Options:
     """How to clean. Every function that cleans takes these as keywords.
 
     Args:
-        method: "auto", "neural", "self-nmf", "template-nmf", "lms", a plugin's name, or a function.
+        method: "auto", "neural", "self-nmf", "template-nmf", "lms", "cancel", a plugin's name, or a function.
         bank: Event templates and music tracks, as a `Bank` or its path.
         reference: The song to remove, as a path or (array, sample_rate); or a list of songs. Other music stays.
         all_music: Beside known tracks, also remove other music, even where the two overlap.
@@ -75,8 +75,8 @@ class Options:
             raise InputError("the part to clean is empty; give a start from 0, and an end after it")
         if self.reference and self.method in ("neural", "self-nmf", "template-nmf"):
             raise InputError(f"{self.method} cannot use a reference; use the method auto or lms")
-        if self.method == "lms" and self.all_music:
-            raise InputError("lms puts no mask on what it cancels, so it cannot remove all music; use the method auto")
+        if self.method in ("cancel", "lms") and self.all_music:
+            raise InputError(f"{self.method} uses no mask, so it cannot remove all music; use the method auto")
 
     @property
     def is_part(self) -> bool:

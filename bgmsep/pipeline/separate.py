@@ -41,7 +41,7 @@ def separate(
         audio: (samples,) or (channels, samples), as NumPy, CuPy or torch; the same kind comes back.
             Integers are read at their full scale and come back as float32 at ±1.
         sample_rate: In Hz.
-        method: "auto", "neural", "self-nmf", "template-nmf", "lms", a plugin's name, or a `Separator`.
+        method: "auto", "neural", "self-nmf", "template-nmf", "lms", "cancel", a plugin's name, or a `Separator`.
         events: [(start_s, end_s), ...] where the wanted sound is, if known.
         **options: `bank`, `label`, `reference`, `all_music`, `strength`, `prior` and `device`, as in `Options`.
 

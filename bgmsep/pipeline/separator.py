@@ -63,7 +63,7 @@ class Separator:
 
     @property
     def cancels_tracks(self) -> bool:
-        return self.method in map(load_method, ("auto", "lms"))
+        return self.method in map(load_method, ("auto", "cancel", "lms"))
 
     def stream(self, blocks: Iterable[Array], recording: Recording) -> Iterator[tuple[Array, Array]]:
         """Turn (channels, samples) blocks into (foreground, music) blocks, in memory that does not grow."""

@@ -21,7 +21,7 @@ _BINS = np.arange(4, 324)  # 40 Hz to 3.4 kHz
 _PHASE_PER_HOP = (np.pi * _BINS).astype(np.float32)  # each bin's phase advance over one hop
 _DRIFTS = np.arange(-280, 281) * 25e-6  # the errors of speed that fingerprints leave
 _UNCHANGED = 0.004  # a speed this near 1 is first tried as exactly 1
-_CLOCK_ERROR = 6e-5  # a speed this near 1 must differ from it significantly, or it is exactly 1
+_CLOCK_ERROR = 1.5e-4  # a speed this near 1 must differ from it significantly, or it is exactly 1
 _SIGNIFICANT = 3.5  # standard errors
 _NEAR_S = 60  # how far a loop or cut too short to fingerprint is looked for
 _OVERSAMPLING = 8
@@ -37,6 +37,7 @@ class Alignment:
     speed: float
     sharpness: float  # of the correlation's peak, in standard deviations
     agreement: np.ndarray  # (frames,): 1 where the phases agree in every bin, near 0 by chance
+    ripple: float  # how far the phase response jumps from bin to bin: near 0 unless the track played in a room
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Aligner:
         if abs(found.speed - 1) < _CLOCK_ERROR:
             offset_s = found.offset_s + (found.speed - 1) * float(np.flatnonzero(frames).mean()) * FRAME_S
             unchanged = self._align(found.tracks, found.track, offset_s, 1.0, frames, sigmas=_SIGNIFICANT)
-            if unchanged.speed == 1:
+            if unchanged.speed == 1 and unchanged.agreement[frames].sum() > 0.95 * found.agreement[frames].sum():
                 return unchanged
         return self._align(found.tracks, found.track, found.offset_s, found.speed, frames)
 
@@ -93,7 +94,8 @@ class Aligner:
         correction = _drift_step(agreeing[frames], hops[frames], sigmas)
         more_lag, sharpness = _peak(steady[frames] * _phasor(-correction * hops[frames] * _PHASE_PER_HOP))
         offset_s = (start + (lag + more_lag) * speed) / MONO_RATE
-        return Alignment(tracks, track, offset_s, speed * (1 + drift + correction), sharpness, agreeing.real.mean(1))
+        speed *= 1 + drift + correction
+        return Alignment(tracks, track, offset_s, speed, sharpness, agreeing.real.mean(1), _ripple(agreeing[frames]))
 
 
 def _correlate(part: np.ndarray, tracks: Tracks, track: Track, from_s: float, to_s: float) -> float:
@@ -146,6 +148,19 @@ def _response(cross: np.ndarray) -> np.ndarray:
     """The phase that equalisation adds to each bin, judged mostly from its neighbours."""
     smooth = np.convolve(cross.sum(0), np.hanning(33).astype(np.float32), "same")
     return smooth / (np.abs(smooth) + 1e-20)
+
+
+def _ripple(agreeing: np.ndarray) -> float:
+    """The mean squared tangent of each bin's phase about the smooth response, or 0 if that is within chance.
+
+    It is a product of two sums over alternate 0.3 s blocks, whose errors from the event average out.
+    """
+    is_first = np.arange(len(agreeing)) // 6 % 2 == 0
+    first, second = agreeing[is_first].sum(0), agreeing[~is_first].sum(0)
+    products = first.imag * second.imag
+    evened = np.sign(products) * np.abs(products) ** 0.25  # or a few loud partials would decide alone
+    is_significant = evened.sum() > _SIGNIFICANT * np.linalg.norm(evened)
+    return float(products.sum() / (abs(first.real @ second.real) + 1e-20)) if is_significant else 0.0
 
 
 def _drift_step(agreeing: np.ndarray, hops: np.ndarray, sigmas: float) -> float:

@@ -10,19 +10,21 @@ from typing import NamedTuple
 import numpy as np
 
 from bgmsep.backend.arrays import HUGE, TINY, Array, as_float, at_least, fused, namespace, pad, power, sum_channels
-from bgmsep.backend.transfers import constant, upload
+from bgmsep.backend.transfers import constant, like, upload
 from bgmsep.dsp import bands
 from bgmsep.dsp.convolution import convolve
-from bgmsep.dsp.lengths import Lengths
+from bgmsep.dsp.lengths import UNPADDED, Lengths
 from bgmsep.dsp.smoothing import interpolate, ramp
 from bgmsep.dsp.stft import Stft
 from bgmsep.tracks.locating import Layers
+from bgmsep.tracks.room import PAST_S, reverberate
 
 _PASSES = 6
 _CODEC_NOISE = 3e-4  # the least residual assumed in a cell, as a share of its power
 _STIFFNESS = 150.0  # of the gain curve, against the evidence of a frame
 _RIGID = 60.0  # times stiffer where the gain is level
 _LEVEL = 0.015  # a change from frame to frame that still counts as level
+_UNSURE_FRAMES = 14
 _SIGNIFICANT = 7.0  # standard deviations, over half a second
 
 
@@ -32,11 +34,13 @@ class Cancelled(NamedTuple):
     leftover: Array  # (clips, frames): the mean log power that remains
 
 
-def cancel_layers(spectrum: Array, frames: Lengths, layers: Layers) -> tuple[Array, Array]:
+def cancel_layers(audio: Array, spectrum: Array, frames: Lengths, layers: Layers) -> tuple[Array, Array]:
     """The music (clips, channels, samples) of each frame's best layer, and where each is (layers, clips, frames)."""
     xp, stft, results, leftovers = namespace(spectrum), layers.stft, [], []
     for layer in range(layers.count):
         tracks, allowed = upload(layers.read(layer), spectrum)
+        if reverberant := layers.in_a_room(layer):
+            tracks = _through_rooms(audio, tracks, allowed, layers, layer, reverberant)
         results.append(_cancel(spectrum, frames, tracks, stft, allowed))
         is_absent = 1 - xp.max(allowed, axis=-1, keepdims=True)
         leftovers.append(frames.moving_mean(results[-1].leftover, 1) + HUGE * is_absent)
@@ -46,6 +50,19 @@ def cancel_layers(spectrum: Array, frames: Lengths, layers: Layers) -> tuple[Arr
     gains = (ramp(as_float(best == layer), stft.hop_samples, samples)[:, None, :] for layer in range(layers.count))
     music = sum(result.music * gain for result, gain in zip(results, gains, strict=True))
     return music, xp.stack([result.music_active & (best == layer) for layer, result in enumerate(results)])
+
+
+def _through_rooms(audio: Array, tracks: Array, allowed: Array, layers: Layers, layer: int, clips: list[int]) -> Array:
+    """`tracks`, with those of these clips replaced by the track as each channel picked it up."""
+    wet = pad(tracks, 0, audio.shape[1] - tracks.shape[1], axis=1)
+    for clip in clips:
+        length = layers.lengths[clip]
+        # `allowed` reaches past where the song stops, and those frames would teach a filter of zero.
+        is_sure = ~UNPADDED.dilate(allowed[clip, : layers.stft.frame_count(length)] == 0, _UNSURE_FRAMES)
+        gate = ramp(as_float(is_sure), layers.stft.hop_samples, length)
+        track = like(layers.read_with_past(layer, clip, PAST_S), audio)
+        wet[clip, :, :length] = reverberate(audio[clip, :, :length], track, gate, layers.sample_rate)
+    return wet
 
 
 def _cancel(spectrum: Array, frames: Lengths, tracks: Array, stft: Stft, allowed: Array) -> Cancelled:

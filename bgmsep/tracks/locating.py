@@ -5,7 +5,7 @@ Fingerprints are looked up on the device. Checking a candidate reads the bank's 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from bgmsep.support.findings import TrackMatch
 from bgmsep.support.threads import map_on_cores
 from bgmsep.tracks import alignment
 from bgmsep.tracks.alignment import Aligner, Alignment
+from bgmsep.tracks.tempo import Stretch, find_stretch
 
 _SHARP = 9.0  # the sharpness that confirms a match; unrelated recordings reach about 5
 _CHANCE = 0.06  # the agreement that chance reaches, over a third of a second
@@ -31,6 +32,7 @@ _WEAK = 0.2
 _LEAST_GAIN = 1.0  # the agreement, summed over frames, that a further piece must bring
 _FEWEST_FRAMES = 3
 _MOST_PIECES, _MOST_RESCANS = 6, 3
+_REVERBERANT = 0.002  # an alignment's ripple
 _SAME_SPEED = 1.5e-6
 _RESAMPLER_MARGIN = 256
 _SLACK_FRAMES = 12  # a piece may play this far beyond where its phase agrees
@@ -49,6 +51,7 @@ class Layers:
     lengths: Sequence[int]
     sample_rate: int
     shape: tuple[int, int, int]  # of the batch's audio
+    stretches: Sequence[Stretch | None]  # by clip: a named song that only its spectrogram matches
 
     @property
     def count(self) -> int:
@@ -76,6 +79,18 @@ class Layers:
         map_on_cores(fill, list(present))
         return tracks, allowed
 
+    def in_a_room(self, layer: int) -> list[int]:
+        """The clips, of one or two channels, whose piece in this layer is reverberant."""
+        ripples = [pieces[layer].found.ripple if layer < len(pieces) else 0 for pieces in self.pieces]
+        return [clip for clip, ripple in enumerate(ripples) if ripple > _REVERBERANT and self.shape[1] <= 2]
+
+    def read_with_past(self, layer: int, clip: int, past_s: float) -> np.ndarray:
+        """One clip's track (inputs, samples), from `past_s` before the clip starts."""
+        found, past = self.pieces[clip][layer].found, round(past_s * self.sample_rate)
+        earlier = replace(found, offset_s=found.offset_s - past / self.sample_rate * found.speed)
+        aligned = _aligned_track(earlier, self.sample_rate, self.shape[1], past + self.lengths[clip])
+        return np.pad(aligned, ((0, 0), (0, past + self.lengths[clip] - aligned.shape[1])))
+
     def matches(self, active: np.ndarray) -> list[tuple[TrackMatch, ...]]:
         """Each clip's, given the frames (layers, clips, frames) in which its pieces are `active`."""
         return [
@@ -96,9 +111,18 @@ class Layers:
 
 
 def locate(
-    audio: Array, samples: Lengths, lengths: Sequence[int], sample_rate: int, sources: Sequence[Tracks]
+    audio: Array,
+    samples: Lengths,
+    lengths: Sequence[int],
+    sample_rate: int,
+    sources: Sequence[Tracks],
+    *,
+    stretched: bool = False,
 ) -> Layers:
-    """`audio` is (clips, channels, samples); `samples` and `lengths` give each clip's valid length."""
+    """`audio` is (clips, channels, samples); `samples` and `lengths` give each clip's valid length.
+
+    With `stretched`, a named song whose waveform explains little is also looked for at other tempos.
+    """
     xp, step = namespace(audio), step_to_8k(sample_rate)
     mono_8k = fingerprint.to_mono_8k(audio, sample_rate)
     mono_8k = samples.in_steps_of(float(step)).zero_padding(mono_8k)
@@ -106,11 +130,19 @@ def locate(
     fingerprints = fingerprint.fingerprint(mono_8k, fingerprint.CLIP)
     candidates, on_host = [tracks.find(fingerprints, middles) for tracks in sources], to_numpy(mono_8k)
 
-    def choose(clip: int) -> list[Piece]:
+    def choose(clip: int) -> tuple[list[Piece], Stretch | None]:
         by_source = [(tracks, found[clip]) for tracks, found in zip(sources, candidates, strict=True)]
-        return _choose_pieces(on_host[clip, : math.ceil(lengths[clip] / step)], by_source)
+        valid = on_host[clip, : math.ceil(lengths[clip] / step)]
+        pieces, named = _choose_pieces(valid, by_source), sources[0]
+        explained = np.max([piece.found.agreement for piece in pieces], axis=0).mean() if pieces else 0
+        stretch = (
+            find_stretch(valid, named, named.tracks[0]) if stretched and named.is_named and explained < _WEAK else None
+        )
+        # Time-stretching splices short bits of the waveform, which may match on their own.
+        return ([], stretch) if stretch and (not pieces or abs(stretch.tempo - 1) > 0.01) else (pieces, None)
 
-    return Layers(map_on_cores(choose, range(len(lengths))), lengths, sample_rate, audio.shape)
+    pieces, stretches = zip(*map_on_cores(choose, range(len(lengths))), strict=True)
+    return Layers(pieces, lengths, sample_rate, audio.shape, stretches)
 
 
 def _choose_pieces(mono_8k: np.ndarray, sources: Sequence[tuple[Tracks, list[Candidate]]]) -> list[Piece]:
@@ -127,7 +159,10 @@ def _choose_pieces(mono_8k: np.ndarray, sources: Sequence[tuple[Tracks, list[Can
         if frames.stop - frames.start < _FEWEST_FRAMES:
             break
         tried[frames] = True
-        if (found := aligner.rescan(chosen[0], frames)).sharpness > _SHARP:
+        found = aligner.rescan(chosen[0], frames)
+        # In a room the phase agrees unevenly, and the same alignment is found again.
+        is_repeat = chosen[0].ripple > _REVERBERANT and abs(found.offset_s - chosen[0].offset_s) < alignment.FRAME_S
+        if found.sharpness > _SHARP and not is_repeat:
             chosen = _cover(chosen, [found])
     curves = np.stack([_curve(found) for found in chosen])
     # A piece may be wherever it agrees at all, unless another is clearly better.

@@ -12,16 +12,20 @@ import numpy as np
 import pytest
 
 import bgmsep
+from bench.tracks import at_tempo
 from bgmsep import separate_many
 from bgmsep.backend import arrays
+from bgmsep.models.prior import Prior
+from bgmsep.models.unet import SIZES
 from tests.gpu.pretend import Pretend
-from tests.helpers import RATE, can_do_without_the_network
+from tests.helpers import BLIND_METHODS, RATE, can_do_without_the_network
+from tests.methods.test_altered_tracks import in_a_room
 
 cupy = pytest.importorskip("cupy", reason="needs the cuda12 or cuda13 extra, though no GPU")
 
 
 @pytest.fixture(scope="module")
-def calls(bank, song, event):
+def calls(bank, song, event, tmp_path_factory):
     """What every method asks of a device: the namespace's functions, and the fused ones, with their arguments."""
     from bgmsep.methods import load_method, method_names
 
@@ -53,6 +57,9 @@ def calls(bank, song, event):
 
     cut = np.concatenate([song[:, 500_000:650_000], song[:, 50_000:200_000]], axis=1) + event[:300_000]
     clips = [cut, cut[:, ::-1][:, :90_000], cut[0, :50_000], cut[0, :60_000]]
+    sees_stereo, shape = tmp_path_factory.mktemp("weights") / "zeros.npz", SIZES["small"]
+    Prior(shape, {name: np.zeros(size) for name, size in shape.weight_shapes().items()}).save(sees_stereo)
+    altered = [in_a_room(song[0]), at_tempo(song[:1], 1.2)[0, :200_000]]
     with pytest.MonkeyPatch.context() as patch:
         for owner, prefix in ((strict, ""), (strict.fft, "fft."), (strict.linalg, "linalg.")):
             for name in [name for name in owner.__all__ if inspect.isfunction(getattr(owner, name))]:
@@ -60,8 +67,10 @@ def calls(bank, song, event):
         sys.setprofile(watch)
         try:
             for prior in (True, False):
-                for method in [name for name in method_names() if prior or can_do_without_the_network(name)]:
+                for method in [name for name in BLIND_METHODS if prior or can_do_without_the_network(name)]:
                     separate_many(clips, RATE, method, bank=bank, prior=prior, device=Pretend())
+            separate_many(clips, RATE, prior=sees_stereo, device=Pretend())
+            separate_many(altered, RATE, reference=(song[0], RATE), device=Pretend())
             for divergence in ("kl", "euclidean", "itakura-saito"):
                 bgmsep.nmf(Pretend().upload(np.abs(cut[:, :50])), 2, divergence=divergence, sparsity=0.1, tolerance=0.1)
         finally:

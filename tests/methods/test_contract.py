@@ -6,11 +6,11 @@ import pytest
 import bgmsep
 from bgmsep import separate
 from bgmsep.backend.transfers import to_numpy
-from bgmsep.methods import load_method, method_names
+from bgmsep.methods import load_method
 from bgmsep.synthetic import scene
-from tests.helpers import RATE, improvement, with_and_without_the_network
+from tests.helpers import BLIND_METHODS, RATE, improvement, with_and_without_the_network
 
-every_method = pytest.mark.parametrize("method", method_names())
+every_method = pytest.mark.parametrize("method", BLIND_METHODS)
 
 
 @pytest.fixture(params=["mono", "stereo"])

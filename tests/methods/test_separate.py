@@ -59,7 +59,7 @@ def test_a_tensor_comes_back_as_a_tensor(mixture):
         (np.zeros(100), {"sample_rate": 44.1}, "4000 to 384000"),
         (np.zeros(100), {"strength": 2}, "0 .* to 1"),
         (np.zeros(100), {"strength": float("nan")}, "out of range"),
-        (np.zeros(100), {"method": "nmf"}, "auto, lms, neural, self-nmf, template-nmf"),
+        (np.zeros(100), {"method": "nmf"}, "auto, cancel, lms, neural, self-nmf, template-nmf"),
         (np.zeros(100), {"events": (1, 2)}, "list of pairs"),
         (np.zeros(100), {"events": [(2, 1)]}, "start, then its end"),
         (np.zeros(RATE), {"events": [(2000, 7500)]}, "in seconds"),
