@@ -2,6 +2,7 @@
 from .bank import Bank as Bank, Excerpt as Excerpt, sound_digest as sound_digest
 from .batch.clean_many import clean_many as clean_many
 from .batch.folder_job import FolderJob as FolderJob
+from .batch.learn_bank import learn_bank as learn_bank
 from .batch.manifest import Manifest as Manifest
 from .dsp.block_filter import BlockLms as BlockLms
 from .dsp.channels import downmix as downmix

@@ -7,15 +7,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import cache, cached_property
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+import bgmsep
 from bgmsep.backend.transfers import Resident
 from bgmsep.bank import database
 from bgmsep.bank.templates import MOST_TEMPLATES, RATE, Cluster, describe, summarise
-from bgmsep.bank.tracks import StoredTracks, Track, encode_file, store
+from bgmsep.bank.tracks import EncodedTrack, StoredTracks, Track, audio_digest, encode_file, store
 from bgmsep.dsp.bands import BANDS
 from bgmsep.errors import BankError
 from bgmsep.support.files import PathLike, Snapshot, digest, identity, restrict
@@ -66,6 +67,19 @@ class Bank:
         bank = cls(database.create())
         bank.add(events=events, music=music, progress=progress)
         return bank
+
+    @staticmethod
+    def learn(clips: Paths, **options: Any) -> "Bank":
+        """A new bank of the tracks that three or more of these clips share. It is empty if they share none.
+
+        Args:
+            clips: Files, folders, or both.
+            **options: `jobs`, `prior`, `device` and `progress`, as in `learn_bank`.
+
+        >>> bgmsep.Bank.learn("clips").tracks
+        []
+        """
+        return bgmsep.learn_bank(clips, **options)
 
     @classmethod
     @contextmanager
@@ -145,6 +159,21 @@ class Bank:
             for path, track in zip(paths, prefetch(encode_file, paths, ahead=threads, threads=threads), strict=True):
                 store(self._connection, track)
                 progress(path)
+        self._forget()
+
+    def add_learned(self, track: EncodedTrack, clips: Sequence[Path]) -> None:
+        """Add a track that `learn_bank` estimated from these clips."""
+        self._sources += map(os.stat, clips)
+        if self._file:
+            restrict(self._file, self._sources)
+        with database.reporting(self.path), self._connection:
+            self._connection.execute("BEGIN IMMEDIATE")
+            database.add_optional_tables(self._connection)
+            store(self._connection, track)
+            self._connection.execute("INSERT OR REPLACE INTO learned VALUES (?, ?)", (track.row[1], len(clips)))
+        self._forget()
+
+    def _forget(self) -> None:
         for derived in ("templates", "template_table", "music", "digest"):
             self.__dict__.pop(derived, None)
 
@@ -190,6 +219,19 @@ class Bank:
         """How many recordings each class was learned from."""
         with database.reporting(self.path):
             return dict(self._connection.execute("SELECT label, count(*) FROM sounds GROUP BY label"))
+
+    def clip_counts(self) -> dict[int, int]:
+        """How many clips each learned track came from, by its `id`."""
+        with database.reporting(self.path):
+            counts = dict(database.optional_rows(self._connection, "learned"))
+            rows = self._connection.execute("SELECT id, digest FROM tracks")
+            return {number: counts[hashed] for number, hashed in rows if hashed in counts}
+
+    def holds_track(self, path: Path) -> bool:
+        """Whether this file's audio is, sample for sample, one of the tracks."""
+        hashed = audio_digest(path)
+        with database.reporting(self.path):
+            return bool(self._connection.execute("SELECT 1 FROM tracks WHERE digest = ?", (hashed,)).fetchall())
 
     def sound_digests(self) -> set[str]:
         """The `sound_digest` of every recording that a class was learned from."""

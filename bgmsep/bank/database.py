@@ -31,6 +31,7 @@ CREATE TABLE blocks (track INTEGER REFERENCES tracks, number INTEGER, flac BLOB 
 _OPTIONAL_TABLES = {
     "checksums": "item TEXT PRIMARY KEY, crc INTEGER NOT NULL",
     "excerpts": "file TEXT NOT NULL, start_s REAL NOT NULL, end_s REAL NOT NULL, PRIMARY KEY (file, start_s, end_s)",
+    "learned": "digest TEXT PRIMARY KEY, clips INTEGER NOT NULL",
 }
 
 

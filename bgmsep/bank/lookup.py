@@ -35,7 +35,9 @@ class _Hits(NamedTuple):
     steps: Array  # of pitch, by which the clip is higher
 
 
-def look_up(index: Array, fingerprints: Array, middles: Array) -> list[list[IndexCandidate]]:
+def look_up(
+    index: Array, fingerprints: Array, middles: Array, most: int = _MOST_CANDIDATES
+) -> list[list[IndexCandidate]]:
     """Where most of each clip's fingerprints agree, best first. `middles` has each clip's middle frame."""
     xp, clips = namespace(fingerprints), middles.shape[0]
     if (hits := _hits(index, fingerprints)) is None:
@@ -62,7 +64,7 @@ def look_up(index: Array, fingerprints: Array, middles: Array) -> list[list[Inde
     spaced = (2 * arange_like(_SAMPLED_HITS, starts) + 1) * counts[..., None] // (2 * _SAMPLED_HITS)
     sampled = order[starts[best][..., None] + spaced] % place.shape[0]
     shortlists = download([counts, place[sampled[..., 0]], *(values[sampled] for values in hits[1:])])
-    return [_distinct(*shortlist) for shortlist in zip(*shortlists, strict=True)]
+    return [_distinct(most, *shortlist) for shortlist in zip(*shortlists, strict=True)]
 
 
 def _hits(index: Array, fingerprints: Array) -> _Hits | None:
@@ -87,12 +89,12 @@ def _hits(index: Array, fingerprints: Array) -> _Hits | None:
 
 
 def _distinct(
-    counts: np.ndarray, places: np.ndarray, frames: np.ndarray, found: np.ndarray, steps: np.ndarray
+    most: int, counts: np.ndarray, places: np.ndarray, frames: np.ndarray, found: np.ndarray, steps: np.ndarray
 ) -> list[IndexCandidate]:
     """The best windows of one clip's shortlist that are not in the same place."""
     candidates: list[IndexCandidate] = []
     remaining = np.flatnonzero(counts)
-    while len(remaining) and len(candidates) < _MOST_CANDIDATES:
+    while len(remaining) and len(candidates) < most:
         best, speed = remaining[0], float(np.exp2(steps[remaining[0]].mean() / PITCH_STEPS))
         origin = float(np.median(found[best] - speed * frames[best]))
         candidates.append(IndexCandidate(origin, int(found[best, 0]), speed, int(counts[best])))

@@ -214,10 +214,13 @@ def _row_bytes(row: tuple) -> bytes:
 
 
 def encode_file(path: Path) -> EncodedTrack:
+    return encode(prepare_file(path))
+
+
+def encode(track: Prepared) -> EncodedTrack:
     import soundfile
 
-    track, blocks = prepare_file(path), []
-    pcm = np.rint(track.audio.T * 32767).astype("<i2", order="C")
+    pcm, blocks = _pcm(track), []
     for start in range(0, len(pcm), _BLOCK_SAMPLES):
         flac, block = io.BytesIO(), pcm[start : start + _BLOCK_SAMPLES]
         # The true rate is in `tracks`; FLAC refuses some.
@@ -226,6 +229,15 @@ def encode_file(path: Path) -> EncodedTrack:
     companded = np.rint(np.sign(track.mono_8k) * np.sqrt(np.abs(track.mono_8k).clip(max=1)) * 127 + 128)
     row = (track.name, hashlib.sha256(pcm).hexdigest(), track.sample_rate, len(track.audio), len(pcm))
     return EncodedTrack(row, companded.astype(np.uint8).tobytes(), track.fingerprints.astype("<u8").tobytes(), blocks)
+
+
+def audio_digest(path: Path) -> str:
+    """The hash that a bank would hold for this file as a track."""
+    return hashlib.sha256(_pcm(prepare_file(path))).hexdigest()
+
+
+def _pcm(track: Prepared) -> np.ndarray:
+    return np.rint(track.audio.T * 32767).astype("<i2", order="C")
 
 
 def store(connection: sqlite3.Connection, track: EncodedTrack) -> None:

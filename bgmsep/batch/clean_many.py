@@ -22,6 +22,7 @@ def clean_many(
     method: Separator | str | Method = "auto",
     *,
     annotations: PathLike | None = None,
+    learn_tracks: bool = False,
     jobs: int = 1,
     scheduler: str | None = None,
     **options: Any,
@@ -33,6 +34,7 @@ def clean_many(
         output_folder: It also gets the manifest.
         method: With `**options`, as in `Options`. A bank and references must be files.
         annotations: A CSV file of boundaries, classes and music flags.
+        learn_tracks: Find the files that share music, and cancel it in each with the help of the others.
         jobs: Processes. With more than one, a script must call this under `if __name__ == "__main__":`.
         scheduler: The address of a Dask cluster to run on.
 
@@ -49,5 +51,7 @@ def clean_many(
     planned = annotate(plan(roots, folder, separator_for(method, options)[1]), rows)
     with Manifest.held(folder) as manifest:
         folder_job = FolderJob(planned, manifest, roots=roots)
+        if learn_tracks:
+            folder_job.learn_tracks(jobs=jobs, scheduler=scheduler)
         fresh = dict(folder_job.run(jobs=jobs, scheduler=scheduler))
         return {job.source: fresh.get(job) or folder_job.recorded(job) for job in planned}

@@ -4,11 +4,11 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bgmsep.batch.manifest import Entry, Manifest
 from bgmsep.batch.plan import check_distinct, collision
-from bgmsep.batch.worker import run_with_separator
+from bgmsep.batch.worker import Progress, run_with_separator
 from bgmsep.errors import BgmsepError, MediaError
 from bgmsep.media import find_media
 from bgmsep.pipeline.clean_file import Cleaned, write_drafts
@@ -17,6 +17,11 @@ from bgmsep.pipeline.separator import Separator
 from bgmsep.support import files
 from bgmsep.support.files import digest, identity, same_file, stamp
 from bgmsep.support.findings import Findings
+
+if TYPE_CHECKING:
+    from bgmsep.tracks.grouping import Sharing
+
+_SURVEYS = ".bgmsep-surveys"  # in the output folder
 
 
 class _Drafted(NamedTuple):
@@ -60,14 +65,30 @@ class FolderJob:
                 )
         for job in jobs if not options.overwrite else ():
             self._check_same_input(job)
+        self._jobs, self._sharings = jobs, dict[Path, list["Sharing"]]()
         self.pending = [job for job in jobs if not self._is_done(job)]
+
+    def learn_tracks(self, *, jobs: int = 1, scheduler: str | None = None, progress: Progress | None = None) -> None:
+        """Find which files share music, so that `run` cleans them jointly. A file whose group changed is `pending`."""
+        from bgmsep.batch.learning import check_can_learn, find_sharings
+
+        check_can_learn(self._options)
+        sources = [job.source for job in self._jobs if job.options.has_music is not False]
+        folder = self._manifest.folder / _SURVEYS
+        self._sharings = find_sharings(
+            sources, folder, self._options, jobs=jobs, scheduler=scheduler, progress=progress
+        )
+        self.pending = [job for job in self._jobs if not self._is_done(job)]
 
     def run(self, *, jobs: int = 1, scheduler: str | None = None) -> Iterator[tuple[Job, Cleaned | BgmsepError]]:
         """Each pending job with its result or its error, from `jobs` processes or a Dask cluster."""
         self._manifest.restrict(job.source for job in self.pending)
-        work = partial(_draft, plot=self._plot, owner=self._manifest.draft_owner)
-        for job, done in run_with_separator(
-            work, self.pending, self._options, jobs=jobs, scheduler=scheduler, identity=self._identity
+        work = partial(
+            _draft, plot=self._plot, owner=self._manifest.draft_owner, surveys=self._manifest.folder / _SURVEYS
+        )
+        items = [(job, self._sharings.get(job.source, [])) for job in self.pending]
+        for (job, _), done in run_with_separator(
+            work, items, self._options, jobs=jobs, scheduler=scheduler, identity=self._identity
         ):
             yield job, self._record(job, done)
         self._manifest.compact()
@@ -101,9 +122,10 @@ class FolderJob:
             raise MediaError(f"{job.output} was made from {entry['input']}; choose another folder, or pass --overwrite")
 
     def _settings(self, job: Job) -> dict[str, Any]:
-        options = job.options
+        options, sharings = job.options, self._sharings.get(job.source, ())
         return {
             **self._identity,
+            **({"shared": [sharing.identity for sharing in sharings]} if sharings else {}),
             "events": options.events and [list(span) for span in options.events],
             "label": options.label,
             "has_music": options.has_music,
@@ -167,17 +189,26 @@ class FolderJob:
         return done.cleaned
 
 
-def _draft(job: Job, separator: Separator, *, plot: bool, owner: str) -> _Drafted:
+def _draft(
+    item: tuple[Job, list["Sharing"]], separator: Separator, *, plot: bool, owner: str, surveys: Path
+) -> _Drafted:
     """A worker's part. It writes only drafts; the parent gives them their names."""
+    job, sharings = item
     source = files.Snapshot.of(job.source)
+    partners = list({link.clip.path for sharing in sharings for link in sharing.links})
+    if sharings:
+        from bgmsep.pipeline.shared_tracks import SharingEngine
+        from bgmsep.tracks.survey import Surveys
+
+        separator.engine = SharingEngine(separator.engine, Surveys(surveys), sharings)  # it is this item's own copy
     with files.drafts_owned_by(owner):
-        cleaned, drafts = write_drafts(job, separator)
+        cleaned, drafts = write_drafts(job, separator, partners=partners)
         if plot:
             from bgmsep.report.figure import draw
 
             with files.writing(job.plot_output, *drafts.values()):
                 image = draw(job, drafts[job.output], "png")
-                drafts[job.plot_output] = files.draft_beside(job.plot_output, like=job.source)
+                drafts[job.plot_output] = files.draft_beside(job.plot_output, like=[job.source, *partners])
                 drafts[job.plot_output].write_bytes(image)
     with files.writing(job.output, *drafts.values()):
         source_digest = digest(job.source)

@@ -23,7 +23,7 @@ def plan(paths: Sequence[Path], folder: Path, options: Options) -> list[Job]:
         if root.is_dir() and same_file(root, folder):
             raise MediaError(f"{path} is both the input and the output folder; choose another output")
         base = root if root.is_dir() and len(paths) == 1 else root.parent
-        for source in _inputs(root, folder):
+        for source in inputs(root, folder):
             suffix = ".preview" * options.is_part + output_suffix(source, options.format)
             jobs.append(Job(source, (folder / source.relative_to(base)).with_suffix(suffix), options))
     if not jobs:
@@ -34,10 +34,10 @@ def plan(paths: Sequence[Path], folder: Path, options: Options) -> list[Job]:
 
 def check_distinct(outputs: Iterable[tuple[Path, Path]], sources: Iterable[Path]) -> None:
     """Refuse (source, output) pairs that collide with each other or with an input."""
-    inputs = set(map(identity, sources))
+    read = set(map(identity, sources))
     writers: dict[Hashable, Path] = {}
     for source, output in outputs:
-        if (key := identity(output)) in inputs:
+        if (key := identity(output)) in read:
             raise MediaError(f"{output} is also an input, and inputs are never replaced; choose another output folder")
         if key in writers:
             raise collision(writers[key], source, output)
@@ -48,7 +48,7 @@ def collision(first: Path, second: Path, output: Path) -> MediaError:
     return MediaError(f"{first} and {second} would both become {output}; rename one, or clean them apart")
 
 
-def _inputs(root: Path, folder: Path) -> Iterator[Path]:
+def inputs(root: Path, folder: Path) -> Iterator[Path]:
     """The media under `root`, less whatever bgmsep made: other jobs' folders, and `x.clean.*` beside `x.*`."""
 
     @cache

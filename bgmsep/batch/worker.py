@@ -17,6 +17,8 @@ from bgmsep.pipeline.options import Options
 from bgmsep.pipeline.separator import Separator
 from bgmsep.support.processes import Item, Result, run_each
 
+Progress = Callable[[str, int, int], object]  # a step's name, its items done, and its items in all
+
 _loading = threading.Lock()  # a Dask worker's threads share one separator
 
 

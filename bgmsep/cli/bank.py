@@ -1,4 +1,4 @@
-"""`bgmsep bank build | add | info`."""
+"""`bgmsep bank build | learn | add | info`."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 import bgmsep
-from bgmsep.cli.common import PATH, overwrite_option, printable
-from bgmsep.support.progress import progress_bar
+from bgmsep.cli.common import PATH, device_option, jobs_option, overwrite_option, printable, prior_option
+from bgmsep.support.progress import progress_bar, step_bars
 
 _TRACKS_LISTED = 20
 
@@ -39,16 +39,33 @@ def _content_options(command: Callable) -> Callable:
 @overwrite_option
 def build(output: Path, overwrite: bool, **content: Any) -> None:
     """Make a new bank."""
-    from bgmsep.media.folders import MEDIA_SUFFIXES
-    from bgmsep.support.files import check_outputs
-
-    if output.suffix.lower() in MEDIA_SUFFIXES:
-        raise click.UsageError(f"{output} names a recording; give the bank a name such as my.bank")
-    check_outputs(
-        [output], [*content["music"], *content["events"], *filter(None, [content["annotations"]])], overwrite=overwrite
-    )
+    _check_output(output, [*content["music"], *content["events"], *filter(None, [content["annotations"]])], overwrite)
     with bgmsep.Bank.creating(output) as new:
         _fill(new, **content)
+        summary = _summary(new)
+    click.echo(printable(f"wrote {output}: {summary}"))
+
+
+@bank.command()
+@click.argument("paths", nargs=-1, required=True, type=PATH, metavar="CLIPS...")
+@click.option("-o", "--output", type=PATH, required=True, help="The bank to write, such as learned.bank.")
+@prior_option
+@device_option
+@jobs_option
+@overwrite_option
+def learn(
+    paths: tuple[Path, ...], output: Path, prior: str | None, device: str, jobs: int | None, overwrite: bool
+) -> None:
+    """Make a bank of the tracks that three or more clips share."""
+    from bgmsep.support import usable_cores
+
+    _check_output(output, list(paths), overwrite)
+    with bgmsep.Bank.creating(output) as new, step_bars() as progress:
+        bgmsep.learn_bank(
+            paths, into=new, jobs=jobs or usable_cores(), prior=prior or True, device=device, progress=progress
+        )
+        if not new.tracks:
+            raise bgmsep.BankError("no three clips share 3 s of music, so no bank was written; give more clips")
         summary = _summary(new)
     click.echo(printable(f"wrote {output}: {summary}"))
 
@@ -76,12 +93,22 @@ def info(path: Path | None, everything: bool) -> None:
     for label, sounds in opened.sound_counts().items():
         click.echo(printable(f"  class {label}: {opened.templates[label].shape[1]} templates from {sounds} recordings"))
     listed = opened.tracks[: None if everything else _TRACKS_LISTED]
+    counts = opened.clip_counts()
     for track in listed:
-        click.echo(
-            printable(f"  track {track.name}: {track.duration_s:.0f} s, {track.sample_rate} Hz, {track.channels} ch")
-        )
+        sizes = f"{track.duration_s:.0f} s, {track.sample_rate} Hz, {track.channels} ch"
+        origin = f", learned from {counts[track.id]} clips" if track.id in counts else ""
+        click.echo(printable(f"  track {track.name}: {sizes}{origin}"))
     if len(listed) < len(opened.tracks):
         click.echo(f"  and {len(opened.tracks) - len(listed)} more; --all lists them")
+
+
+def _check_output(output: Path, inputs: list[Path], overwrite: bool) -> None:
+    from bgmsep.media.folders import MEDIA_SUFFIXES
+    from bgmsep.support.files import check_outputs
+
+    if output.suffix.lower() in MEDIA_SUFFIXES:
+        raise click.UsageError(f"{output} names a recording; give the bank a name such as my.bank")
+    check_outputs([output], inputs, overwrite=overwrite)
 
 
 def _fill(target: "bgmsep.Bank", events: tuple[Path, ...], music: tuple[Path, ...], annotations: Path | None) -> None:

@@ -48,6 +48,7 @@ Examples:
 @click.option("--reference", type=PATH, multiple=True, help="A song to cancel exactly; other music stays. Repeatable.")
 @click.option("--all-music", is_flag=True, help="With known tracks, also remove other music, even under them.")
 @click.option("--bank", type=PATH, help="Event templates and tracks from `bgmsep bank build`.")
+@click.option("--learn-tracks", is_flag=True, help="In a folder, cancel the music that files share, without having it.")
 @click.option("--label", metavar="CLASS", help="The event's class in the bank.")
 @click.option("--annotations", type=PATH, help="A CSV file of boundaries, classes and music flags.")
 @click.option(
@@ -82,7 +83,9 @@ def clean(
         raise click.UsageError("--prior and --no-prior contradict each other; give one")
     from bgmsep.support import Annotations, usable_cores
 
-    rows = given.pop("annotations")
+    rows, learn_tracks = given.pop("annotations"), given.pop("learn_tracks")
+    if learn_tracks and len(paths) == 1 and paths[0].is_file():
+        raise click.UsageError("--learn-tracks compares files with each other; give a folder, or several files")
     common = {name: given.pop(name) for name in ("plot", "report")}
     common |= {"annotations": rows and Annotations(rows), "cores": jobs or usable_cores()}
     given |= {"prior": given["prior"] or not no_prior, "reference": tuple(dict.fromkeys(given["reference"]))}
@@ -90,7 +93,9 @@ def clean(
     if len(paths) > 1 or paths[0].is_dir() or scheduler or (output or "").endswith(("/", os.sep)):
         from bgmsep.cli.clean_folder import clean_folder
 
-        return clean_folder(paths, Path(output or "cleaned"), options, scheduler=scheduler, **common)
+        return clean_folder(
+            paths, Path(output or "cleaned"), options, scheduler=scheduler, learn_tracks=learn_tracks, **common
+        )
     from bgmsep.cli.clean_one import clean_one
 
     return clean_one(paths[0], Path(output) if output else None, options, **common)

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
@@ -16,6 +16,10 @@ from bgmsep.errors import BgmsepError
 from bgmsep.pipeline.job import annotate
 from bgmsep.pipeline.options import Options
 from bgmsep.support import Annotations, absolute, check_outputs, progress_bar
+from bgmsep.support.findings import shared_tracks
+from bgmsep.support.progress import step_bars
+
+_TRACKS_LISTED, _FILES_LISTED = 20, 4
 
 
 def clean_folder(
@@ -28,6 +32,7 @@ def clean_folder(
     report: str | None,
     cores: int,
     scheduler: str | None,
+    learn_tracks: bool,
 ) -> int:
     folder, began = absolute(output), time.monotonic()
     if plot:
@@ -44,6 +49,9 @@ def clean_folder(
     tally, notes = Counter({"cleaned": 0, untouched: 0, "with other music left in": 0}), NoteSummary()
     with Manifest.held(folder) as manifest:
         folder_job = FolderJob(jobs, manifest, plot=plot is not None, roots=paths)
+        if learn_tracks:
+            with step_bars() as progress:
+                folder_job.learn_tracks(jobs=cores, scheduler=scheduler, progress=progress)
         tally.update({"already done": len(jobs) - len(folder_job.pending), "failed": 0})
         with progress_bar(len(folder_job.pending), "file") as bar:
             for job, result in folder_job.run(jobs=cores, scheduler=scheduler):
@@ -61,6 +69,12 @@ def clean_folder(
     click.echo(f"{len(jobs)} file{'s' * (len(jobs) > 1)} in {time.monotonic() - began:.1f} s: {counts}")
     for line in notes.lines():
         click.echo(printable(line))
+    if learn_tracks:
+        recorded = ((manifest.name_of(job.output), folder_job.recorded(job)) for job in jobs)
+        for line in _shared_lines(
+            shared_tracks((n, r.findings) for n, r in recorded if not isinstance(r, BgmsepError))
+        ):
+            click.echo(printable(line))
     if page:
         from bgmsep.report.page import Line, write_report
 
@@ -74,6 +88,16 @@ def clean_folder(
         write_report(page, lines, cores)
     click.echo(printable(f"see {output / Manifest.NAME}" + (f" and {page}" if page else "")))
     return 1 if tally["failed"] else 0
+
+
+def _shared_lines(files_by_track: dict[str, list[str]]) -> Iterator[str]:
+    if not files_by_track:
+        yield "no shared track was found, so each file was cleaned alone"
+    for track, names in list(files_by_track.items())[:_TRACKS_LISTED]:
+        more = f" and {len(names) - _FILES_LISTED} more" if len(names) > _FILES_LISTED else ""
+        yield f"track {track}: cancelled in {', '.join(names[:_FILES_LISTED])}{more}"
+    if len(files_by_track) > _TRACKS_LISTED:
+        yield f"{len(files_by_track) - _TRACKS_LISTED} more shared tracks are in the manifest"
 
 
 def _is_own_page(page: Path) -> bool:

@@ -36,6 +36,16 @@ def cut(blocks: Iterable[Array], sample_rate: int) -> Iterator[Chunk]:
         yield Chunk(join(held), start, 0)
 
 
+def bounds(samples: int, sample_rate: int) -> Iterator[tuple[int, int]]:
+    """Where the chunks that `cut` makes of so many samples start and end."""
+    length, overlap, longest = (round(seconds * sample_rate) for seconds in (CHUNK_S, OVERLAP_S, LONGEST_S))
+    start = 0
+    while samples - start > longest:
+        yield start, start + length
+        start += length - overlap
+    yield start, samples
+
+
 def join(pieces: Sequence[Array]) -> Array:
     return pieces[0] if len(pieces) == 1 else namespace(pieces[0]).concat(pieces, axis=-1)
 

@@ -1,6 +1,6 @@
 """Clean a file of any length: audio in, audio out, or video in, video out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -61,8 +61,13 @@ def clean_file(
     return cleaned
 
 
-def write_drafts(job: Job, separator: Separator, progress: Progress | None = None) -> tuple[Cleaned, dict[Path, Path]]:
-    """Decode, separate and encode, under hidden names. Gives each output's draft, for the caller to publish."""
+def write_drafts(
+    job: Job, separator: Separator, progress: Progress | None = None, *, partners: Sequence[Path] = ()
+) -> tuple[Cleaned, dict[Path, Path]]:
+    """Decode, separate and encode, under hidden names. Gives each output's draft, for the caller to publish.
+
+    The drafts are as private as the source, and as the `partners` that help to clean it.
+    """
     Target.named(job.output)
     snapshot, options = Snapshot.of(job.source), job.options
     sound = AudioStream.open(job.source, track=options.track, salvage=True)
@@ -75,7 +80,7 @@ def write_drafts(job: Job, separator: Separator, progress: Progress | None = Non
         sounds += filter(None, (sound.sibling(track, options.start_s) for track in numbers))
     duration_s = max(track.duration_s for track in sounds)
     with writing(job.output):
-        drafts = {output: draft_beside(output, like=job.source) for output in job.outputs}
+        drafts = {output: draft_beside(output, like=[job.source, *partners]) for output in job.outputs}
     with writing(job.output, *drafts.values()), ExitStack() as stack:
         stack.callback(snapshot.check)  # last, and also after an error, which a changed file explains
         background = stack.enter_context(ThreadPoolExecutor(1))  # joined after the spools close, which stops it
@@ -95,6 +100,7 @@ def write_drafts(job: Job, separator: Separator, progress: Progress | None = Non
         part = (options.start_s, options.start_s + separating[0].result()[1]) if options.is_part else None
         notes = write_like(tracks, drafts[job.output], target, name=job.output, part=part, others=bool(options.track))
         results = [future.result() for future in separating]
+        _check_not_own_track(job, separator, sound, results[0][0])
         if name := job.music_output:
             kind = target if name.suffix == job.output.suffix else Target.named(name)
             said = write_like([(sound, music[0])], drafts[name], kind, name=name, part=part, shared=True, alone=True)
@@ -104,6 +110,19 @@ def write_drafts(job: Job, separator: Separator, progress: Progress | None = Non
     findings = _over_tracks(sounds, [found for found, _ in results])
     findings = replace(findings, notes=tuple(dict.fromkeys((*findings.notes, *notes))))
     return Cleaned(job.output, job.music_output, results[0][1], findings), drafts
+
+
+def _check_not_own_track(job: Job, separator: Separator, sound: AudioStream, found: Findings) -> None:
+    """A file that is itself one of the bank's tracks cancels to silence, event and all."""
+    bank, heard = separator.guide.bank, {match.name for match in found.tracks}
+    alike = (
+        t for t in (bank.tracks if bank and heard else ()) if t.name in heard and t.sample_rate == sound.sample_rate
+    )
+    if bank and any(abs(track.duration_s - sound.duration_s) < 1 for track in alike) and bank.holds_track(job.source):
+        raise InputError(
+            f"{job.source} is itself a track of the bank, and would cancel to silence; "
+            "to get the music out of clips, use `bgmsep bank learn` or --learn-tracks"
+        )
 
 
 def _over_tracks(sounds: list[AudioStream], found: list[Findings]) -> Findings:

@@ -24,6 +24,7 @@ class ChunkRequest(NamedTuple):
     sample_rate: int
     events: Sequence[Span] | None = None  # in the chunk's own time
     label: str | None = None
+    start_s: float = 0.0  # in the recording
 
     @property
     def kind(self) -> tuple:

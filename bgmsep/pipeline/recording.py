@@ -56,7 +56,7 @@ class Recording:
     def request_for(self, chunk: Chunk) -> ChunkRequest:
         start_s, events, label = self.time_of(chunk.start), self.options.events, self.options.label
         events = events and [(on - start_s, off - start_s) for on, off in events]
-        return ChunkRequest(chunk.audio, self.sample_rate, events, None if label is None else str(label))
+        return ChunkRequest(chunk.audio, self.sample_rate, events, None if label is None else str(label), start_s)
 
     def overlap(self, chunk: Chunk, result: Result) -> tuple[Array, Array]:
         """Cross-fade the next chunk's result with the last, and give the audio and music that are final."""

@@ -16,7 +16,7 @@ from bgmsep.pipeline.job import Job
 from bgmsep.report.comparison import RATE, side_by_side
 from bgmsep.report.figure import draw
 from bgmsep.support.files import atomic
-from bgmsep.support.findings import Findings
+from bgmsep.support.findings import Findings, shared_tracks
 from bgmsep.support.processes import run_each
 from bgmsep.support.threads import map_on_cores
 
@@ -43,7 +43,8 @@ def write_report(path: Path, lines: Sequence[Line], cores: int = 1) -> None:
         for (number, line), card in sorted(cards, key=lambda pair: pair[0][0])
     }
     lines = [line._replace(error=line.error and _without_paths(line.error, line)) for line in lines]
-    page = environment.get_template("page.html").generate(lines=lines, shown=shown)
+    shared = shared_tracks((line.name, line.findings) for line in lines if line.findings)
+    page = environment.get_template("page.html").generate(lines=lines, shown=shown, shared=shared)
     with (
         atomic(path, like=[line.job.source for line in lines]) as draft,
         draft.open("w", encoding="utf-8", errors="replace") as file,

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 Span: TypeAlias = tuple[float, float]  # (start_s, end_s)
 
+SHARED_METHOD, SHARED_PREFIX = "shared-track", "shared-"  # the latter starts the name of a learned track
 _JOIN_S = 0.5  # stretches closer than this are reported as one
 
 
@@ -100,6 +101,16 @@ class Findings:
             tracks=_join_tracks(track for part in parts for track in part.tracks),
             notes=_unique(part.notes for part in parts),
         )
+
+
+def shared_tracks(files: Iterable[tuple[str, Findings]]) -> dict[str, list[str]]:
+    """The files in which each track learned from them was cancelled; the commonest track first."""
+    by_track: dict[str, list[str]] = {}
+    for file, found in files:
+        for name in {track.name for track in found.tracks if SHARED_METHOD in found.methods}:
+            if name.startswith(SHARED_PREFIX):
+                by_track.setdefault(name, []).append(file)
+    return dict(sorted(by_track.items(), key=lambda item: (-len(item[1]), item[0])))
 
 
 def _unique(groups: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
