@@ -227,13 +227,13 @@ def encode(track: Prepared) -> EncodedTrack:
         soundfile.write(flac, block, 44100, "PCM_16", format="FLAC", compression_level=0.4)
         blocks.append(flac.getvalue())
     companded = np.rint(np.sign(track.mono_8k) * np.sqrt(np.abs(track.mono_8k).clip(max=1)) * 127 + 128)
-    row = (track.name, hashlib.sha256(pcm).hexdigest(), track.sample_rate, len(track.audio), len(pcm))
+    row = (track.name, hashlib.sha256(pcm.data).hexdigest(), track.sample_rate, len(track.audio), len(pcm))
     return EncodedTrack(row, companded.astype(np.uint8).tobytes(), track.fingerprints.astype("<u8").tobytes(), blocks)
 
 
 def audio_digest(path: Path) -> str:
     """The hash that a bank would hold for this file as a track."""
-    return hashlib.sha256(_pcm(prepare_file(path))).hexdigest()
+    return hashlib.sha256(_pcm(prepare_file(path)).data).hexdigest()
 
 
 def _pcm(track: Prepared) -> np.ndarray:

@@ -45,8 +45,8 @@ def learn_track(blind: Blind, surveys: Surveys, group: Sequence[Sharing]) -> Ite
 
     def worth(number: int) -> tuple[bool, int, int]:
         promised, sharing = remaining[number], group[number]
-        overlaps = np.count_nonzero(part_of[promised]) >= _FEWEST_FRAMES
-        return overlaps, sharing.stretch.clip.channels, np.count_nonzero(~tried[promised]) * len(sharing.links)
+        overlaps = int(np.count_nonzero(part_of[promised])) >= _FEWEST_FRAMES
+        return overlaps, sharing.stretch.clip.channels, int(np.count_nonzero(~tried[promised])) * len(sharing.links)
 
     while remaining := {n: own for n, own in remaining.items() if np.count_nonzero(~tried[own]) >= _FEWEST_FRAMES}:
         sharing = group[best := max(remaining, key=worth)]
@@ -64,7 +64,7 @@ def learn_track(blind: Blind, surveys: Surveys, group: Sequence[Sharing]) -> Ite
         sources.setdefault(part, set()).update([sharing.stretch.clip.path, *(link.clip.path for link in sharing.links)])
 
     edges = np.flatnonzero(np.diff(part_of, prepend=0, append=0))
-    for start, end in pairwise(edges):
+    for start, end in pairwise(edges.tolist()):
         if part_of[start] and (end - start) * hop_s >= _SHORTEST_S:
             audio = to_waveform(track[:, start:end], stft, (end - start - 1) * stft.hop_samples)
             yield LearnedTrack(audio, rate, sorted(sources[part_of[start]]))
@@ -84,7 +84,7 @@ def _piece(blind: Blind, surveys: Surveys, sharing: Sharing, rate: int) -> tuple
     samples = round((stretch.end_s - stretch.start_s) * own_rate)
     audio = aligned(Link(stretch.clip, stretch.start_s, 1.0), own_rate, samples)
     common = find_common(surveys, stretch, audio, own_rate, sharing.links)
-    music, is_known = shared_music(blind, common, own_rate, samples)
+    music, is_known, _ = shared_music(blind, common, own_rate, samples)
     is_known &= common.partners >= FEWEST_CLIPS - 1
     if is_known[0].any():
         is_known &= common.gain > _DUCKED * np.median(common.gain[0, is_known[0]])

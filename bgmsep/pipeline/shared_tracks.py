@@ -17,9 +17,9 @@ from bgmsep.tracks.survey import Surveys
 
 Blind: TypeAlias = Callable[[Iterable[ChunkRequest]], Iterator[Result]]
 
-_MOST_FOREGROUND = 0.25  # of the common sound's power; with more, it is not only music
-_REACH, _MARGIN = 3, 4  # frames on each side: over which that is judged, and which are spared with it
-_LEAST_EXPLAINED = 0.3  # of the power of the blind music; with less, the clip has other music than the shared track
+_MOST_FOREGROUND = 0.15  # of the common sound's power; with more, it is not only music
+_REACH, _MARGIN = 3, 6  # frames on each side: over which that is judged, and which are spared with it
+_LEAST_EXPLAINED = 0.5  # of the power of the blind music; with less, the clip has other music than the shared track
 _EXPLAINED_REACH = 10  # frames on each side
 
 
@@ -44,7 +44,7 @@ class SharingEngine:
         audio, rate = request.audio.astype(np.float32), request.sample_rate
         stft, samples = Stft.for_rate(rate), audio.shape[1]
         common = find_common(self.surveys, sharing.stretch, audio, rate, sharing.links)
-        shared, trusted = shared_music(self.blind, common, rate, samples)
+        shared, trusted, is_spared = shared_music(self.blind, common, rate, samples)
         masked = stft.forward(to_mid_side(blind.music.astype(np.float32))).mT[..., : shared.shape[-1]]
         by_partners, alone = (
             over_frames(_energy(part * trusted[..., None]), _EXPLAINED_REACH) for part in (shared, masked)
@@ -52,7 +52,8 @@ class SharingEngine:
         trusted &= (by_partners > _LEAST_EXPLAINED * alone) & (by_partners > 0)
         if not trusted.any():
             return blind
-        change = (shared - masked) * trusted[..., None]
+        # Where a mask has a part in both estimates neither is always the better, so their mean is taken.
+        change = (shared - masked) * (trusted * np.where(is_spared, 0.5, 1).astype(np.float32))[..., None]
         music = blind.music + to_waveform(change, stft, samples)
         spans = _spans(trusted[0], stft.hop_samples / rate, samples / rate)
         (start_s, _), (_, end_s) = spans[0], spans[-1]
@@ -62,8 +63,8 @@ class SharingEngine:
         return blind._replace(music=music, findings=findings, music_energy=float(np.square(music, dtype=float).sum()))
 
 
-def shared_music(blind: Blind, common: Common, rate: int, samples: int) -> tuple[np.ndarray, np.ndarray]:
-    """The music (channels, frames, bins) in the common sound, and the frames (channels, frames) in which it is known.
+def shared_music(blind: Blind, common: Common, rate: int, samples: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The music (channels, frames, bins) in the common sound, the frames in which it is known, and those spared.
 
     Clips may also share a voice-over or an effect. So the common sound, which is free of the clips' own events, is
     itself separated blind. Where much of it is foreground, that foreground is spared; where it has no music, nothing
@@ -79,7 +80,7 @@ def shared_music(blind: Blind, common: Common, rate: int, samples: int) -> tuple
     has_music, times_s = np.zeros(len(whole), bool), np.arange(len(whole)) * stft.hop_samples / rate
     for start_s, end_s in result.findings.music_spans:
         has_music |= (times_s >= start_s) & (np.minimum(times_s, samples / rate - 1e-3) <= end_s)
-    return spectrum - foreground * is_spared[:, None], is_known & has_music
+    return spectrum - foreground * is_spared[:, None], is_known & has_music, is_spared
 
 
 def _energy(spectrum: np.ndarray) -> np.ndarray:

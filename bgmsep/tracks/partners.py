@@ -106,7 +106,7 @@ def confirm(surveys: Surveys, stretch: Stretch, proposed: Iterable[Link]) -> lis
 def choose(links: Iterable[Link], most: int = MOST_PARTNERS) -> list[Link]:
     """One link to each file, and at most `most`: greedily, those that add most where there are fewest."""
     best = {link.clip.key: link for link in sorted(links, key=lambda link: (link.score, link.clip.key))}
-    remaining, chosen = list(best.values()), []
+    remaining, chosen = list(best.values()), list[Link]()
     times_s = np.arange(0, max((link.heard_s[1] for link in remaining), default=0), 0.25)
     depth = np.ones(len(times_s))
 
