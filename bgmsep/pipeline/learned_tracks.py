@@ -84,8 +84,9 @@ def _piece(blind: Blind, surveys: Surveys, sharing: Sharing, rate: int) -> tuple
     samples = round((stretch.end_s - stretch.start_s) * own_rate)
     audio = aligned(Link(stretch.clip, stretch.start_s, 1.0), own_rate, samples)
     common = find_common(surveys, stretch, audio, own_rate, sharing.links)
-    music, is_known, _ = shared_music(blind, common, own_rate, samples)
-    is_known &= common.partners >= FEWEST_CLIPS - 1
+    music, is_known, is_spared = shared_music(blind, common, own_rate, samples)
+    # What was spared has been through a mask, and would cancel worse than a mask does.
+    is_known &= (common.partners >= FEWEST_CLIPS - 1) & ~is_spared
     if is_known[0].any():
         is_known &= common.gain > _DUCKED * np.median(common.gain[0, is_known[0]])
     sound = to_waveform(music * (is_known / np.maximum(common.gain, 1e-6))[..., None], own, samples)
