@@ -104,8 +104,8 @@ def test_two_outputs_that_turn_out_to_be_one_file_do_not_replace_each_other(root
 def test_an_input_replaced_during_the_job_is_redone(root, monkeypatch):
     write_drafts = folder_job.write_drafts
 
-    def write_then_replace(job, separator):
-        written = write_drafts(job, separator)
+    def write_then_replace(job, separator, **options):
+        written = write_drafts(job, separator, **options)
         if job.source == root / "clips/a.wav":
             shutil.copy(root / "clips/sub/a.wav", job.source)
         return written
