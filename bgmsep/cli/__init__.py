@@ -11,12 +11,13 @@ from bgmsep.cli.common import PATH, jobs_option, overwrite_option, printable, ru
 from bgmsep.cli.detect import detect
 from bgmsep.cli.tools import check_gpu, demo, info, score
 from bgmsep.cli.train import train
+from bgmsep.cli.ui import ui
 
 __all__ = ["PATH", "jobs_option", "overwrite_option", "printable", "run_command"]  # for other commands, as avel's
 
 
 @click.group(
-    commands=[clean, detect, bank, score, demo, train, info, check_gpu],
+    commands=[clean, ui, detect, bank, score, demo, train, info, check_gpu],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(bgmsep.__version__, prog_name="bgmsep")
