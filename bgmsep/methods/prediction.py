@@ -20,6 +20,7 @@ class MaskEstimate(NamedTuple):
     music_active: Array  # (clips, frames) bool
     mask: Array | None  # (clips, BANDS, frames): the share of each cell to keep; None without the network
     outside: Array  # (clips, 1, frames): 1 in frames known, or without the prior assumed, to hold no event
+    music_logits: Array | None = None  # (clips, frames): the network's own, from which `music_active` is decided
 
     @property
     def by_network(self) -> bool:
@@ -49,7 +50,7 @@ def predict(clips: Clips, guide: Guide, *, or_plain: bool = False) -> MaskEstima
     output = guide.prior.predict(clips.spectrum, clips.cell_power, clips.band_power, clips.frames)
     logits = xp.where(energy > 0, clip(output.music_logits, -_CERTAIN, _CERTAIN), xp.full_like(energy, -2.0))
     music_active = clips.frames.dilate(_music_stretches(logits, clips.frames), _MARGIN)
-    return MaskEstimate(music_active, output.mask, clips.outside[:, None, :])
+    return MaskEstimate(music_active, output.mask, clips.outside[:, None, :], output.music_logits)
 
 
 def _music_stretches(logits: Array, frames: Lengths) -> Array:
