@@ -9,6 +9,7 @@ import click
 import bgmsep
 from bgmsep.cli.common import (
     PATH,
+    Range,
     Stretch,
     Time,
     device_option,
@@ -23,6 +24,7 @@ _EXAMPLES = """\b
 Examples:
   bgmsep clean talk.mp4                        writes talk.clean.mp4
   bgmsep clean talk.mp4 --reference song.mp3   cancels that song, and nothing else
+  bgmsep clean talk.mp4 --only 1:10-1:40       cleans that passage; the whole file comes back
   bgmsep clean clips/ -o cleaned/              mirrors the tree; run again to resume
 """
 
@@ -42,6 +44,13 @@ Examples:
 @click.option(
     "--strength", type=float, default=1.0, metavar="0..1", help="How much of the music to remove.  [default: 1]"
 )
+@click.option(
+    "--only",
+    type=Range(takes_strength=True),
+    multiple=True,
+    help="Clean just this, as 1:10-1:40, 1:10- or, with its own strength, 1:10-1:40@0.5. Repeatable.",
+)
+@click.option("--keep", type=Range(), multiple=True, help="Leave this as it is, as 0-12. Repeatable.")
 @click.option(
     "--event", "events", type=Stretch(), multiple=True, help="Where the wanted sound is, as 2.0:7.5. Repeatable."
 )
@@ -89,6 +98,7 @@ def clean(
     common = {name: given.pop(name) for name in ("plot", "report")}
     common |= {"annotations": rows and Annotations(rows), "cores": jobs or usable_cores()}
     given |= {"prior": given["prior"] or not no_prior, "reference": tuple(dict.fromkeys(given["reference"]))}
+    given["only"] = given["only"] or None
     options = bgmsep.Options(**given)
     if len(paths) > 1 or paths[0].is_dir() or scheduler or (output or "").endswith(("/", os.sep)):
         from bgmsep.cli.clean_folder import clean_folder

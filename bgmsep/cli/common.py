@@ -11,7 +11,7 @@ import click
 
 from bgmsep.errors import BgmsepError
 from bgmsep.models.registry import SHIPPED
-from bgmsep.support.times import parse_time
+from bgmsep.support.times import parse_range, parse_time
 
 PATH = click.Path(path_type=Path)
 
@@ -58,6 +58,24 @@ class Stretch(click.ParamType):
         if start >= end:
             self.fail(f"{value!r} ends before it starts; write START:END in seconds", param, ctx)
         return start, end
+
+
+class Range(click.ParamType):
+    """START-END, where either may be left out. With `takes_strength`, "@0.5" may follow."""
+
+    name = "start-end"
+
+    def __init__(self, *, takes_strength: bool = False) -> None:
+        self._takes_strength = takes_strength
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[float, ...]:
+        times, at, strength = value.partition("@") if self._takes_strength else (value, "", "")
+        if at and not re.fullmatch(r"\d+[.,]?\d*|[.,]\d+", strength):
+            self.fail(f"{strength!r} is not a strength; write a number from 0 to 1, as in 1:10-1:40@0.5", param, ctx)
+        try:
+            return (*parse_range(times), float(strength.replace(",", "."))) if at else parse_range(times)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
 
 
 def printable(text: object) -> str:

@@ -3,7 +3,7 @@
 import heapq
 import math
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -30,6 +30,7 @@ _COVER_TYPES = {"mjpeg": "image/jpeg", "png": "image/png"}
 _H264 = ("libx264", {"preset": "veryfast", "crf": "18", "bf": "0"})
 _VP8 = ("libvpx", {"deadline": "realtime", "cpu-used": "8", "crf": "8", "b": "20M"})
 _VIDEO_ENCODERS = {"webm": _VP8, "ogg": _VP8}
+_PACKETS_A_REPORT = 32
 _PRIMING_PACKETS = 3  # an edit list hides this many in any MP4's audio
 
 
@@ -61,6 +62,7 @@ def write_like(
     shared: bool = False,
     alone: bool = False,
     others: bool = True,
+    progress: Callable[[float], object] = lambda until_s: None,
 ) -> list[str]:
     """Write the tracks' samples to `draft`, with the rest of their source. Returns notes for the user.
 
@@ -73,6 +75,7 @@ def write_like(
             the audio of a video alone.
         alone: Write no other stream.
         others: Carry over the source's other audio tracks.
+        progress: Called now and then with the seconds that are written.
     """
     audio = tracks[0][0]
     if part and part[0] == part[1]:
@@ -85,7 +88,7 @@ def write_like(
         shutil.copyfile(audio.path, draft)
         return []
     try:
-        return _Remux(tracks, target, name, part, shared, whole, others).write(draft)
+        return _Remux(tracks, target, name, part, shared, whole, others, progress).write(draft)
     except av.FFmpegError as error:
         if isinstance(error, OSError):
             raise
@@ -104,6 +107,7 @@ class _Remux:
     shared: bool
     whole: bool
     others: bool
+    progress: Callable[[float], object]
     notes: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     copies: dict[int, Stream] = field(default_factory=dict)  # by the source stream's index
@@ -124,7 +128,9 @@ class _Remux:
                 if not self.part:
                     output.set_chapters([c for c in source.chapters() if 0 <= c["start"] <= c["end"]])
                 output.start_encoding()
-                for packet in heapq.merge(self._copied(source), *self.encoded, key=decode_time_s):
+                for number, packet in enumerate(heapq.merge(self._copied(source), *self.encoded, key=decode_time_s)):
+                    if not number % _PACKETS_A_REPORT:
+                        self.progress(decode_time_s(packet))
                     output.mux(packet)
             self._check_readable(draft)
             self.left_out += self.tags.copy_native(draft)
@@ -246,8 +252,9 @@ class _Remux:
             return copy
         gain = spool.gain_to_fit(encoding.bits) if spool else 1.0
         if gain < 1:
+            what = "lowered the cleaned ranges" if spool and spool.lowerable else "lowered"
             self.notes.append(
-                f"lowered by {-20 * math.log10(gain):.2f} dB so that its peaks fit in {encoding.bits} bits"
+                f"{what} by {-20 * math.log10(gain):.2f} dB so that its peaks fit in {encoding.bits} bits"
             )
         if encoding.codec != audio.codec and (self.whole or self.is_same_kind):
             self.notes.append(f"encoded as {encoding.codec}, since {audio.codec} cannot be written there")
@@ -262,9 +269,18 @@ class _Remux:
         priming = round(encoding.priming * audio.sample_rate / encoding.sample_rate)
         skip = max(lead, priming) if lead else priming
         blocks = _skipping(spool.blocks(gain=gain) if spool else audio.blocks(start_s, end_s), skip)
+        if encoding.codec == "vorbis":  # which is encoded whole before its first packet
+            blocks = self._reporting(blocks, audio.sample_rate)
         added, packets = encode(output, blocks, audio, encoding, Fraction(max(skip, 0), audio.sample_rate), self.stack)
         self.encoded.append(packets)
         return added
+
+    def _reporting(self, blocks: Iterable[np.ndarray], sample_rate: int) -> Iterator[np.ndarray]:
+        samples = 0
+        for block in blocks:
+            self.progress(samples / sample_rate)
+            samples += block.shape[1]
+            yield block
 
     def _hide_trimmed_ends(self, carried: list[Stream], draft: Path) -> None:
         for track, stream in enumerate(carried if self.target.demuxer == "mov" else ()):

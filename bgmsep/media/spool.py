@@ -4,7 +4,7 @@ import itertools
 import os
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -17,14 +17,23 @@ class Spool:
     """Samples in memory while they are few, and in a nameless file in `folder` beyond that.
 
     One thread may fill it while another reads. The reader waits only for what it asks.
+    `lowerable` gives, from a first sample and a count, how far a gain may touch each: from 0, not at all, to 1.
     """
 
-    def __init__(self, channels: int, dtype: type[np.floating], folder: Path) -> None:
+    def __init__(
+        self,
+        channels: int,
+        dtype: type[np.floating],
+        folder: Path,
+        lowerable: Callable[[int, int], np.ndarray] | None = None,
+    ) -> None:
+        self.lowerable = lowerable
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(folder))  # noqa: SIM115  # see close()
         self._channels, self._dtype = channels, dtype
         self._pieces: list[tuple[int, int]] = []  # each one's place in the file, and its samples
         self._lowest = self._highest = 0.0
         self._is_changed = self._is_complete = False
+        self._error: BaseException | None = None
         self._condition = threading.Condition()
 
     def append(self, block: np.ndarray, *, changed: bool) -> None:
@@ -39,14 +48,15 @@ class Spool:
                 self._is_changed |= changed
                 self._condition.notify_all()
 
-    def complete(self) -> None:
+    def complete(self, error: BaseException | None = None) -> None:
+        """With the `error` that stopped the filling, the reader stops with it too."""
         with self._condition:
-            self._is_complete = True
+            self._is_complete, self._error = True, error
             self._condition.notify_all()
 
     def is_changed(self) -> bool:
         with self._condition:
-            self._condition.wait_for(lambda: self._is_changed or self._is_complete)
+            self._wait_for(lambda: self._is_changed)
             return self._is_changed
 
     def gain_to_fit(self, bits: int | None) -> float:
@@ -54,23 +64,30 @@ class Spool:
         if bits is None:
             return 1.0
         with self._condition:
-            self._condition.wait_for(lambda: self._is_complete)
+            self._wait_for(lambda: False)
         return 1 / max(1.0, -self._lowest, self._highest / (1 - 2.0 ** (1 - bits)))
 
     def blocks(self, *, gain: float = 1.0) -> Iterator[np.ndarray]:
+        start = 0
         for number in itertools.count():
             with self._condition:
-                while number == len(self._pieces) and not self._is_complete:
-                    self._condition.wait()
+                self._wait_for(lambda: number < len(self._pieces))  # noqa: B023
                 if number == len(self._pieces):
                     return
                 place, samples = self._pieces[number]
                 block = np.empty((self._channels, samples), self._dtype)
                 self._file.seek(place)
                 self._file.readinto(block.data)
-            yield block * gain
+            yield block * (1 - (1 - gain) * self.lowerable(start, samples) if self.lowerable and gain < 1 else gain)
+            start += samples
 
     def close(self) -> None:
         """A thread that is still filling it then fails, and so stops."""
         with self._condition:
             self._file.close()
+
+    def _wait_for(self, is_ready: Callable[[], bool]) -> None:
+        """Or for the end of the filling."""
+        self._condition.wait_for(lambda: is_ready() or self._is_complete)
+        if self._error:
+            raise self._error

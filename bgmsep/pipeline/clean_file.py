@@ -1,8 +1,8 @@
 """Clean a file of any length: audio in, audio out, or video in, video out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,12 +18,14 @@ from bgmsep.media.spool import Spool
 from bgmsep.methods import Method
 from bgmsep.pipeline.chunks import CHUNK_S
 from bgmsep.pipeline.job import Job
+from bgmsep.pipeline.meter import Meter, Progress
+from bgmsep.pipeline.options import Options
 from bgmsep.pipeline.recording import Recording
 from bgmsep.pipeline.separator import Separator, separator_for
 from bgmsep.support.files import PathLike, Snapshot, check_outputs, draft_beside, publishing, writing
 from bgmsep.support.findings import Findings
 
-Progress = Callable[[float, float], object]  # seconds done, and seconds in all
+_LOSSLESS_SHARE, _LOSSY_SHARE = 0.1, 0.5  # of the work, that writing is taken to be
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,12 @@ class Cleaned:
 
 
 def clean_file(
-    source: PathLike, output: PathLike | None = None, method: Separator | str | Method = "auto", **options: Any
+    source: PathLike,
+    output: PathLike | None = None,
+    method: Separator | str | Method = "auto",
+    *,
+    progress: Progress | None = None,
+    **options: Any,
 ) -> Cleaned:
     """Remove the music from an audio or video file.
 
@@ -46,6 +53,8 @@ def clean_file(
         output: Its extension chooses the format. The default is `name.clean.ext` beside the source, or
             `name.preview.ext` for a part.
         method: A method's name, or a `Separator`.
+        progress: Called now and then, from any thread, with the seconds done and the seconds in all. An exception
+            that it raises stops the work, and nothing is written.
         **options: As in `Options`.
 
     Example:
@@ -55,7 +64,7 @@ def clean_file(
     separator, given = separator_for(method, options)
     job = Job.named(Path(source), None if output is None else Path(output), given)
     check_outputs(job.outputs, [job.source, *given.files], overwrite=given.overwrite)
-    cleaned, drafts = write_drafts(job, separator)
+    cleaned, drafts = write_drafts(job, separator, progress)
     with publishing(drafts):
         check_outputs(drafts, overwrite=given.overwrite)  # again, as a long file takes a while
     return cleaned
@@ -72,13 +81,15 @@ def write_drafts(
     snapshot, options = Snapshot.of(job.source), job.options
     sound = AudioStream.open(job.source, track=options.track, salvage=True)
     target = target_for(sound, job.output, converts=bool(options.format))
-    choose_encoding(sound, target, job.output)  # so that a format that cannot hold it is refused before the work
+    encoding = choose_encoding(sound, target, job.output)  # a format that cannot hold it is refused before the work
     sounds = [sound]
     if options.track is None and keeps_every_stream(sound, target):
         # A track that cannot be decoded would keep its music, so the output leaves it out and says so.
         numbers = (track for track in range(1, sound.track_count + 1) if track != sound.track)
         sounds += filter(None, (sound.sibling(track, options.start_s) for track in numbers))
-    duration_s = max(track.duration_s for track in sounds)
+    duration_s = max(_duration_s(track, options) for track in sounds)
+    total_s = max(min(options.end_s or np.inf, duration_s) - options.start_s, 0)
+    meter = Meter(progress, total_s, len(sounds), _LOSSLESS_SHARE if encoding.bits else _LOSSY_SHARE)
     with writing(job.output):
         drafts = {output: draft_beside(output, like=[job.source, *partners]) for output in job.outputs}
     with writing(job.output, *drafts.values()), ExitStack() as stack:
@@ -86,30 +97,66 @@ def write_drafts(
         background = stack.enter_context(ThreadPoolExecutor(1))  # joined after the spools close, which stops it
 
         def spool_for(track: AudioStream) -> Spool:
-            return stack.enter_context(closing(Spool(track.channels, track.dtype, drafts[job.output].parent)))
+            spool = Spool(track.channels, track.dtype, drafts[job.output].parent, _lowerable(track, options, separator))
+            return stack.enter_context(closing(spool))
 
         tracks, music = [(track, spool_for(track)) for track in sounds], [spool_for(sound) for _ in job.outputs[1:]]
         separating = [
             background.submit(
-                _separate, job, track, duration_s, separator, [spool, *music] if track is sound else [spool], progress
+                _separate, job, track, duration_s, separator, [spool, *music] if track is sound else [spool], meter
             )
             for track, spool in tracks
         ]
         if options.is_part or not tracks[0][1].is_changed():
             separating[0].result()  # otherwise encoding starts while the rest is still being separated
         part = (options.start_s, options.start_s + separating[0].result()[1]) if options.is_part else None
-        notes = write_like(tracks, drafts[job.output], target, name=job.output, part=part, others=bool(options.track))
+        notes = write_like(
+            tracks,
+            drafts[job.output],
+            target,
+            name=job.output,
+            part=part,
+            others=bool(options.track),
+            progress=meter.written,
+        )
         results = [future.result() for future in separating]
         _check_not_own_track(job, separator, sound, results[0][0])
         if name := job.music_output:
             kind = target if name.suffix == job.output.suffix else Target.named(name)
-            said = write_like([(sound, music[0])], drafts[name], kind, name=name, part=part, shared=True, alone=True)
+            said = write_like(
+                [(sound, music[0])],
+                drafts[name],
+                kind,
+                name=name,
+                part=part,
+                shared=True,
+                alone=True,
+                progress=meter.written,
+            )
             notes += [f"{name.name}: {note}" for note in said if not note.startswith("left out")]
+        meter.finish()
     if target.demuxer != Target.named(job.output).demuxer:
         notes.append(f"it is really {target.muxer}, whatever its extension says, and so is the output")
     findings = _over_tracks(sounds, [found for found, _ in results])
     findings = replace(findings, notes=tuple(dict.fromkeys((*findings.notes, *notes))))
     return Cleaned(job.output, job.music_output, results[0][1], findings), drafts
+
+
+def _duration_s(sound: AudioStream, options: Options) -> float:
+    """As the header says. Where that is an estimate, and a range reaches past it, the sound is measured."""
+    reach_s = max((time for one in options.ranges for time in one[:2] if time < np.inf), default=-1)
+    if sound.is_length_stated or reach_s < sound.duration_s:
+        return sound.duration_s
+    return sum(block.shape[1] for block in sound.blocks()) / sound.sample_rate
+
+
+def _lowerable(sound: AudioStream, options: Options, separator: Separator) -> Callable[[int, int], np.ndarray] | None:
+    """Integer samples outside the cleaned ranges stay as they are, even if the peaks inside must be lowered."""
+    envelope = options.envelope(sound.sample_rate, separator.options.strength)
+    if not envelope or sound.sample_format in ("flt", "dbl"):
+        return None
+    first = round(options.start_s * sound.sample_rate)
+    return lambda start, samples: envelope.at_full_strength().gains(first + start, samples)
 
 
 def _check_not_own_track(job: Job, separator: Separator, sound: AudioStream, found: Findings) -> None:
@@ -140,20 +187,19 @@ def _separate(
     duration_s: float,
     separator: Separator,
     spools: list[Spool],
-    progress: Progress | None,
+    meter: Meter,
 ) -> tuple[Findings, float]:
     """Fill the spools with the foreground and, if wanted, the music. Also gives the seconds that they hold."""
     options, rate = job.options, sound.sample_rate
-    total_s = min(options.end_s or np.inf, sound.duration_s) - options.start_s
     # A part shorter than a chunk is separated with the sound around it, so that it sounds as in the whole file.
     asked_s = (options.end_s or sound.duration_s or np.inf) - options.start_s
-    context_s = max(CHUNK_S - asked_s, 0) / 2 if options.is_part and total_s > 0 else 0
+    context_s = max(CHUNK_S - asked_s, 0) / 2 if options.is_part and options.start_s < sound.duration_s else 0
     start = round(options.start_s * rate)
     position, end = max(start - round(context_s * rate), 0), round(options.end_s * rate) if options.end_s else None
     samples, energies = 0, np.zeros(2)
-    try:
+    with _filling(spools, job.source):
         recording = Recording(rate, replace(options, start_s=position / rate))
-        recording.check_events(duration_s)
+        recording.check_times(duration_s)
         blocks = sound.blocks(position / rate, options.end_s and options.end_s + context_s)
         for stems in separator.stream(blocks, recording):
             wanted = slice(max(start - position, 0), None if end is None else max(end - position, 0))
@@ -164,15 +210,26 @@ def _separate(
             samples += music.shape[1]
             if context_s:
                 energies += [np.square(stem, dtype=float).sum() for stem in (music, foreground + music)]
-            if progress:
-                progress(samples / rate, total_s)
-    except InputError as error:
-        raise InputError(f"{job.source}: {error}") from error
-    finally:
-        for spool in spools:
-            spool.complete()
+            meter.separated(music.shape[1] / rate)
     found = separator.findings(recording)
     if context_s:
         share = round(min(float(energies[0] / (energies[1] or 1)), 1.0), 4)
         found = replace(found.within(options.start_s, options.start_s + samples / rate), music_share=share)
     return found, samples / rate
+
+
+@contextmanager
+def _filling(spools: list[Spool], source: Path) -> Iterator[None]:
+    """Complete the spools afterwards, with the error if there is one."""
+    failure: BaseException | None = None
+    try:
+        yield
+    except InputError as error:
+        failure = InputError(f"{source}: {error}")
+        raise failure from error
+    except BaseException as error:
+        failure = error
+        raise
+    finally:
+        for spool in spools:
+            spool.complete(failure)

@@ -13,6 +13,7 @@ from bgmsep.backend.devices import Device
 from bgmsep.errors import InputError
 from bgmsep.methods import Method
 from bgmsep.models.registry import SHIPPED
+from bgmsep.pipeline.ranges import Envelope, Range, as_ranges, as_text
 from bgmsep.support import PathLike, Span
 
 if TYPE_CHECKING:
@@ -38,6 +39,9 @@ class Options:
         events: [(start_s, end_s), ...] where the wanted sound is, if known.
         label: The event's class in the bank, if known.
         has_music: False passes the audio through unchanged.
+        only: [(start_s, end_s), ...] to clean, leaving the rest as it is; an empty list cleans nothing. A third number
+            is that range's own strength, an end of None is the end, and a later range covers an earlier one.
+        keep: [(start_s, end_s), ...] to leave as they are, even within `only`.
         track: Files only: the audio track to clean, from 1. The default is every one that the output can hold.
         start_s: Files only: with `end_s`, write just this part.
         format: Files only: the output's extension, such as "wav" for a video's sound alone.
@@ -65,10 +69,14 @@ class Options:
     format: str | None = None
     save_music: bool = False
     overwrite: bool = False
+    only: Sequence[Range] | None = None
+    keep: Sequence[Span] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "reference", _as_songs(self.reference))
         object.__setattr__(self, "events", _as_spans(self.events))
+        object.__setattr__(self, "only", as_ranges("only", self.only))
+        object.__setattr__(self, "keep", as_ranges("keep", self.keep) or ())
         if not isinstance(self.strength, Real) or not 0 <= self.strength <= 1:
             raise InputError(f"a strength of {self.strength!r} is out of range; use 0 (leave alone) to 1 (remove all)")
         if not 0 <= self.start_s < (math.inf if self.end_s is None else self.end_s):
@@ -81,6 +89,21 @@ class Options:
     @property
     def is_part(self) -> bool:
         return self.start_s > 0 or self.end_s is not None
+
+    @property
+    def ranges(self) -> list[Range]:
+        return [*(self.only or ()), *self.keep]
+
+    @property
+    def range_settings(self) -> dict[str, str]:
+        """`only` and `keep`, where given, as a manifest records them."""
+        given = {"only": self.only, "keep": self.keep or None}
+        return {name: " ".join(map(as_text, ranges)) for name, ranges in given.items() if ranges is not None}
+
+    def envelope(self, sample_rate: int, strength: float) -> Envelope | None:
+        """The ranges, with `strength` for those that have none of their own. None if there are no ranges."""
+        is_even = self.only is None and not self.keep
+        return None if is_even else Envelope.of(self.only, self.keep, strength, sample_rate)
 
     @property
     def files(self) -> list[Path]:

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bgmsep.backend.arrays import Array
-from bgmsep.backend.transfers import to_numpy
+from bgmsep.backend.arrays import Array, namespace
+from bgmsep.backend.transfers import like, to_numpy
 from bgmsep.errors import InputError
 from bgmsep.pipeline.chunks import Chunk, Crossfader
 from bgmsep.pipeline.engine import Result
 from bgmsep.pipeline.options import Options
 from bgmsep.pipeline.packing import ChunkRequest
+from bgmsep.pipeline.ranges import Envelope, check_within
 from bgmsep.support.findings import Findings
 
 RATES = range(4_000, 384_001)
@@ -23,7 +24,7 @@ class Recording:
 
     Args:
         sample_rate: In Hz.
-        options: Its `events`, `label` and `has_music`; `start_s` is the time of its first sample.
+        options: Its `events`, `label`, `has_music`, `only` and `keep`; `start_s` is the time of its first sample.
 
     Example:
         >>> separator, recording = bgmsep.Separator(), bgmsep.Recording(16_000)
@@ -39,12 +40,14 @@ class Recording:
     _parts: list[Findings] = field(default_factory=list)
     _energy: float = 0.0
     _music_energy: float = 0.0
+    _envelope: Envelope | None = None
 
     def __post_init__(self) -> None:
         self.sample_rate = checked_rate(self.sample_rate)
 
-    def check_events(self, duration_s: float) -> None:
-        """Refuse boundaries that all lie past the end, as milliseconds or sample numbers would."""
+    def check_times(self, duration_s: float) -> None:
+        """Refuse events and ranges that lie past the end, as milliseconds or sample numbers would."""
+        self._parts.append(Findings(notes=tuple(check_within(self.options.ranges, duration_s))))
         if self.options.events and 0 < duration_s <= min(self.options.events)[0]:
             raise InputError(
                 f"every event starts after the sound ends at {duration_s:.2f} s; give boundaries in seconds"
@@ -53,13 +56,19 @@ class Recording:
     def time_of(self, sample: int) -> float:
         return self.options.start_s + sample / self.sample_rate
 
+    def wants(self, chunk: Chunk, strength: float) -> bool:
+        """Whether any of the chunk is to be cleaned, with this `strength` for ranges that have none of their own."""
+        self._envelope = self._envelope or self.options.envelope(self.sample_rate, strength)
+        is_in_range = not self._envelope or self._envelope.touches(self._place_of(chunk), chunk.audio.shape[-1])
+        return is_in_range and self.options.has_music is not False
+
     def request_for(self, chunk: Chunk) -> ChunkRequest:
         start_s, events, label = self.time_of(chunk.start), self.options.events, self.options.label
         events = events and [(on - start_s, off - start_s) for on, off in events]
         return ChunkRequest(chunk.audio, self.sample_rate, events, None if label is None else str(label), start_s)
 
-    def overlap(self, chunk: Chunk, result: Result) -> tuple[Array, Array]:
-        """Cross-fade the next chunk's result with the last, and give the audio and music that are final."""
+    def overlap(self, chunk: Chunk, result: Result, strength: float) -> tuple[Array, Array]:
+        """Cross-fade the next chunk's result with the last, and give the foreground and music that are final."""
         if not result.is_finite:
             sample, channel = np.argwhere(~np.isfinite(to_numpy(chunk.audio)).T)[0]
             at = chunk.start + int(sample)
@@ -67,13 +76,30 @@ class Recording:
                 f"sample {at} ({self.time_of(at):.3f} s) of channel {channel + 1} is NaN or infinite; repair the audio"
             )
         self._parts.append(result.findings.shifted(self.time_of(chunk.start)))
-        self._energy += result.energy
-        self._music_energy += result.music_energy
-        return self._fader.push(chunk, result.music)
+        audio, music = self._fader.push(chunk, result.music)
+        energy, music_energy = result.energy, result.music_energy
+        if self._envelope:
+            xp, gains = namespace(music), like(self._envelope.gains(self._place_of(chunk), music.shape[-1]), music)
+            energy, music_energy = (float(xp.sum(xp.square(stem * xp.sign(gains)))) for stem in (audio, music))
+            music = music * gains
+        elif strength != 1:
+            music = music * float(strength)
+        self._energy += energy
+        self._music_energy += music_energy
+        return audio - music, music
 
     def merged_findings(self) -> Findings:
         share = self._music_energy / self._energy if 0 < self._energy < math.inf else 0.0
-        return replace(Findings.merge(self._parts), music_share=round(min(share, 1.0), 4))
+        found = Findings.merge(self._parts)
+        if self._envelope:
+            found = Findings.merge([found.within(*span) for span in self._envelope.spans or [(0, 0)]])
+            found = replace(
+                found, notes=found.notes + ("only the ranges to clean were searched",) * (not found.music_spans)
+            )
+        return replace(found, music_share=round(min(share, 1.0), 4))
+
+    def _place_of(self, chunk: Chunk) -> int:
+        return round(self.options.start_s * self.sample_rate) + chunk.start
 
 
 def checked_rate(sample_rate: int) -> int:

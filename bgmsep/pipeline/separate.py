@@ -17,6 +17,8 @@ from bgmsep.pipeline.recording import Recording
 from bgmsep.pipeline.separator import Separator, separator_for
 from bgmsep.support.findings import Findings, Span
 
+_OPTIONS = ("events", "label", "only", "keep", *SEPARATOR_OPTIONS[1:])
+
 
 @dataclass(frozen=True)
 class Separation:
@@ -43,7 +45,8 @@ def separate(
         sample_rate: In Hz.
         method: "auto", "neural", "self-nmf", "template-nmf", "lms", "cancel", a plugin's name, or a `Separator`.
         events: [(start_s, end_s), ...] where the wanted sound is, if known.
-        **options: `bank`, `label`, `reference`, `all_music`, `strength`, `prior` and `device`, as in `Options`.
+        **options: `only`, `keep`, `bank`, `label`, `reference`, `all_music`, `strength`, `prior` and `device`, as in
+            `Options`.
 
     Example:
         >>> from bgmsep.media import read
@@ -75,8 +78,8 @@ def separate_many(
         >>> [result.music.shape for result in bgmsep.separate_many([np.zeros(800), np.zeros((2, 90))], 16_000)]
         [(800,), (2, 90)]
     """
-    if unknown := [name for name in options if name not in SEPARATOR_OPTIONS]:
-        raise TypeError(f"arrays take no option {unknown[0]!r}; use events, label, {', '.join(SEPARATOR_OPTIONS[1:])}")
+    if unknown := [name for name in options if name not in _OPTIONS]:
+        raise TypeError(f"arrays take no option {unknown[0]!r}; use {', '.join(_OPTIONS)}")
     (separator, given), originals = separator_for(method, options), list(clips)
     boundaries = [None] * len(originals) if events is None else list(events)
     labels = list(label) if isinstance(label, Iterable) and not isinstance(label, str) else [label] * len(originals)
@@ -88,7 +91,9 @@ def separate_many(
         raise InputError("this takes samples, not a path; call bgmsep.clean_file for a file")
     arrays = [separator.device.admit(clip) for clip in originals]
     recordings = [
-        Recording(sample_rate, replace(given.for_separator(), events=spans, label=name))
+        Recording(
+            sample_rate, replace(given.for_separator(), events=spans, label=name, only=given.only, keep=given.keep)
+        )
         for spans, name in zip(boundaries, labels, strict=True)
     ]
     with separator.device.near(arrays[0] if arrays else None):
@@ -104,7 +109,7 @@ def _stems(separator: Separator, arrays: list[Array], recordings: list[Recording
     """Each array's foreground and music, in its own shape."""
     audios, blocks = [as_channels(array) for array in arrays], defaultdict(list)
     for recording, audio in zip(recordings, audios, strict=True):
-        recording.check_events(audio.shape[-1] / recording.sample_rate)
+        recording.check_times(audio.shape[-1] / recording.sample_rate)
     # Like goes with like, so that a GPU's batches need little padding.
     alike = sorted(zip(recordings, audios, strict=True), key=lambda pair: (str(pair[1].dtype), pair[1].shape))
     for recording, *stems in separator.run((r, chunk) for r, audio in alike for chunk in cut([audio], r.sample_rate)):

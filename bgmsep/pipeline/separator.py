@@ -1,6 +1,7 @@
 """Run a method over whole recordings: cut them into chunks, separate each, and overlap the results."""
 
 import inspect
+import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -32,7 +33,7 @@ from bgmsep.support.findings import Findings
 if TYPE_CHECKING:
     from bgmsep.bank.tracks import Tracks
 
-_ONLY_CHECK = Engine(lambda clips, guide: no_music(clips), Guide(None), CPU)
+_ONLY_CHECK = Engine(lambda clips, guide: no_music(clips), Guide(None), CPU, threads=1)
 
 
 class Separator:
@@ -68,25 +69,21 @@ class Separator:
     def stream(self, blocks: Iterable[Array], recording: Recording) -> Iterator[tuple[Array, Array]]:
         """Turn (channels, samples) blocks into (foreground, music) blocks, in memory that does not grow."""
         work = ((recording, chunk) for chunk in cut(blocks, recording.sample_rate))
-        return (stems[1:] for stems in self.run(work, bypass=recording.options.has_music is False))
+        return (stems[1:] for stems in self.run(work))
 
-    def run(
-        self, work: Iterable[tuple[Recording, Chunk]], *, bypass: bool = False
-    ) -> Iterator[tuple[Recording, Array, Array]]:
-        """Each chunk's final foreground and music, in order. With `bypass` the audio is only checked."""
+    def run(self, work: Iterable[tuple[Recording, Chunk]]) -> Iterator[tuple[Recording, Array, Array]]:
+        """Each chunk's final foreground and music, in order. A chunk with nothing to clean is only checked."""
         waiting: deque[tuple[Recording, Chunk]] = deque()
-        strength = float(self.options.strength)
 
-        def requests() -> Iterator[ChunkRequest]:
-            for recording, chunk in work:
+        def requests(run: Iterable[tuple[Recording, Chunk]]) -> Iterator[ChunkRequest]:
+            for recording, chunk in run:
                 waiting.append((recording, chunk))
                 yield recording.request_for(chunk)
 
-        for result in (_ONLY_CHECK if bypass else self.engine)(requests()):
-            recording, chunk = waiting.popleft()
-            audio, music = recording.overlap(chunk, result)
-            music = music if strength == 1 else music * strength
-            yield recording, audio - music, music
+        for is_wanted, run in itertools.groupby(work, lambda item: item[0].wants(item[1], self.options.strength)):
+            for result in (self.engine if is_wanted else _ONLY_CHECK)(requests(run)):
+                recording, chunk = waiting.popleft()
+                yield recording, *recording.overlap(chunk, result, self.options.strength)
 
     def findings(self, recording: Recording) -> Findings:
         """What was found in a recording that has been run through."""
@@ -118,6 +115,7 @@ class Separator:
             "bank": guide.bank and guide.bank.digest,
             "reference": " ".join(digest(Path(song)) for song in options.reference) or None,
             "all_music": options.all_music,
+            **options.range_settings,
         }
 
 
