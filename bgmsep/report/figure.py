@@ -1,7 +1,6 @@
 """Spectrograms of the sound before and after cleaning, and of what was removed."""
 
 import io
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from bgmsep.backend.arrays import power
 from bgmsep.dsp.stft import Stft
 from bgmsep.pipeline.job import Job
 from bgmsep.report.comparison import RATE, side_by_side
+from bgmsep.report.fonts import drawable
 
 _STFT = Stft(1024)
 _BLOCK_FRAMES = 512
@@ -20,7 +20,7 @@ _RANGE_DB = 70
 _TITLES = ("Before", "After", "Removed")
 
 
-def draw(job: Job, cleaned: Path, format: str) -> bytes:
+def draw(job: Job, cleaned: Path, format: str, *, titled: bool = True) -> bytes:
     """The plot as a "png" or "jpeg" file. All three panels share one colour scale."""
     levels_db, duration_s = _levels(job, cleaned)
     figure = Figure(figsize=(11, 7), dpi=100, layout="constrained")
@@ -34,11 +34,11 @@ def draw(job: Job, cleaned: Path, format: str) -> bytes:
         panel.set_ylabel("Hz")
     panels[-1].set_xlabel("Seconds")
     figure.colorbar(image, ax=panels, label="dB below the loudest cell", aspect=40, pad=0.01)
-    figure.suptitle(job.source.name.encode(errors="replace").decode(), parse_math=False)
+    if titled:
+        name, families = drawable(job.source.name)
+        figure.suptitle(name, family=families, parse_math=False)
     file = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
-        figure.savefig(file, format=format)
+    figure.savefig(file, format=format)
     return file.getvalue()
 
 
