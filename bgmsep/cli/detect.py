@@ -3,9 +3,10 @@
 import csv
 import json
 import sys
+import unicodedata
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,23 +15,39 @@ from bgmsep.cli import common
 from bgmsep.cli.common import PATH, configure_stdout, print_above, printable
 from bgmsep.support.progress import progress_bar
 
+if TYPE_CHECKING:
+    from bgmsep.pipeline.detect_music import Detection
+
+_CSV_COLUMNS = ["path", "haveBGM", "music_s", "duration_s", "music_spans", "music_score", "music_level_db"]
+_SPAN_COLUMNS = {"span_scores": "music_score", "span_levels_db": "music_level_db"}
+
 
 @click.command()
 @click.argument("paths", nargs=-1, required=True, type=PATH)
 @click.option(
     "--format", type=click.Choice(["table", "csv", "json"]), default="table", help="How to print.  [default: table]"
 )
+@click.option(
+    "--threshold",
+    type=float,
+    metavar="P",
+    help="Count as music what scores at least this, from 0 to 1.  [default: what clean would remove]",
+)
 @common.track_option
 @common.prior_option
 @common.device_option
 @common.jobs_option
-def detect(paths: tuple[Path, ...], format: str, track: int | None, jobs: int | None, **given: Any) -> int:
-    """Say whether and where each file has music."""
+def detect(
+    paths: tuple[Path, ...], format: str, threshold: float | None, track: int | None, jobs: int | None, **given: Any
+) -> int:
+    """Say whether and where each file has music, how likely that is, and how loud."""
     from bgmsep.batch.worker import run_with_separator
     from bgmsep.media import find_media
-    from bgmsep.pipeline.detect_music import detect_with, only_detect
+    from bgmsep.models.prior import Prior
+    from bgmsep.pipeline.detect_music import check_threshold, detect_with, only_detect
     from bgmsep.support.threads import usable_cores
 
+    check_threshold(threshold)
     files = list(dict.fromkeys(file for path in paths for file in find_media(path)))
     if not files:
         raise bgmsep.MediaError(f"no audio or video was found in {', '.join(map(str, paths))}; check the path")
@@ -39,19 +56,15 @@ def detect(paths: tuple[Path, ...], format: str, track: int | None, jobs: int | 
         jobs or usable_cores(),
         bgmsep.Options(only_detect, device=given["device"], prior=given["prior"] or True),
     )
-    work, threads = partial(detect_with, track=track), max(cores // len(files), 1)
+    if given["prior"] and (prior := Prior.chosen(given["prior"])) and not prior.calibration:
+        click.echo(printable(f"note: {given['prior']} has no calibration, so scores and levels are rough"), err=True)
+    work, threads = partial(detect_with, track=track, threshold=threshold), max(cores // len(files), 1)
     with progress_bar(len(files), "file", leave=False) as bar:
         for file, found in run_with_separator(work, files, options, jobs=cores, threads=threads):
             if isinstance(found, bgmsep.BgmsepError):
                 print_above(bar, f"error: {found}" if str(file) in str(found) else f"error: {file}: {found}")
             else:
-                rows[file] = {
-                    "path": str(file),
-                    "haveBGM": int(found.has_music),
-                    "music_s": round(found.music_s, 2),
-                    "duration_s": round(found.duration_s, 2),
-                    "music_spans": [[round(time, 2) for time in span] for span in found.music_spans],
-                }
+                rows[file] = _row(file, found)
             bar.update()
     {"table": _print_table, "csv": _print_csv, "json": _print_json}[format](
         [rows[file] for file in files if file in rows]
@@ -59,28 +72,54 @@ def detect(paths: tuple[Path, ...], format: str, track: int | None, jobs: int | 
     return int(len(rows) < len(files))
 
 
-def _spans(row: dict[str, Any]) -> str:
-    return " ".join(f"{start:.1f}-{end:.1f}" for start, end in row["music_spans"])
+def _row(file: Path, found: "Detection") -> dict[str, Any]:
+    spans = [span._replace(start_s=round(span.start_s, 2), end_s=round(span.end_s, 2)) for span in found.spans]
+    return {
+        "path": str(file),
+        "haveBGM": int(found.has_music),
+        "music_s": round(found.music_s, 2),
+        "duration_s": round(found.duration_s, 2),
+        "music_spans": [span[:2] for span in spans],
+        "music_score": found.music_score,
+        "music_level_db": found.music_level_db,
+        "spans": [span._asdict() for span in spans],
+    }
+
+
+def _times(span: dict[str, float]) -> str:
+    return f"{span['start_s']:.1f}-{span['end_s']:.1f}"
+
+
+def _columns(text: str) -> int:
+    """Its width in a terminal, where Chinese characters take two columns and accents none."""
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text)
 
 
 def _print_table(rows: list[dict[str, Any]]) -> None:
-    width = max((len(printable(row["path"])) for row in rows), default=0)
-    click.echo(f"{'file':{width}}  music  seconds  where")
+    names = ["file", *(printable(row["path"]) for row in rows)]
+    lines = ["music  score  level (dB)  music (s)  length (s)  where (score, level)"]
     for row in rows:
-        verdict = "yes" if row["haveBGM"] else "no"
-        click.echo(f"{printable(row['path']):{width}}  {verdict:5}  {row['duration_s']:7.1f}  {_spans(row)}".rstrip())
+        spans = (f"{_times(s)} ({s['music_score']:.3f}, {s['music_level_db']:z.0f} dB)" for s in row["spans"])
+        lines.append(
+            f"{'yes' if row['haveBGM'] else 'no':5}  {row['music_score']:5.3f}  {row['music_level_db']:z10.0f}  "
+            f"{row['music_s']:9.1f}  {row['duration_s']:10.1f}  {'  '.join(spans)}"
+        )
+    width = max(map(_columns, names))
+    for name, line in zip(names, lines, strict=True):
+        click.echo(f"{name}{' ' * (width - _columns(name))}  {line}".rstrip())
 
 
 def _print_csv(rows: list[dict[str, Any]]) -> None:
     configure_stdout(encoding="utf-8")  # as --annotations reads it, whatever the console uses
-    writer = csv.DictWriter(
-        sys.stdout, ["path", "haveBGM", "music_s", "duration_s", "music_spans"], lineterminator="\n"
-    )
+    writer = csv.DictWriter(sys.stdout, [*_CSV_COLUMNS, *_SPAN_COLUMNS], extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     for row in rows:
         # "./" names the same file, and keeps a spreadsheet from running the name as a formula.
         prefix = "./" if row["path"].lstrip().startswith(tuple("=+-@")) else ""
-        writer.writerow({**row, "path": prefix + printable(row["path"]), "music_spans": _spans(row)})
+        cells = {"path": prefix + printable(row["path"]), "music_spans": " ".join(map(_times, row["spans"]))}
+        # In brackets, or a spreadsheet would subtract one negative level from another.
+        lists = {column: json.dumps([span[key] for span in row["spans"]]) for column, key in _SPAN_COLUMNS.items()}
+        writer.writerow(row | cells | lists)
 
 
 def _print_json(rows: list[dict[str, Any]]) -> None:

@@ -14,6 +14,7 @@ from bgmsep.backend.arrays import Array, namespace, sigmoid
 from bgmsep.backend.transfers import Resident
 from bgmsep.dsp.lengths import UNPADDED, Lengths
 from bgmsep.errors import InputError
+from bgmsep.models.calibration import Calibration
 from bgmsep.models.features import input_planes
 from bgmsep.models.registry import SHIPPED
 from bgmsep.models.unet import FORMAT_1, Architecture, UNet
@@ -28,8 +29,14 @@ class NetworkOutput(NamedTuple):
 
 
 class Prior:
-    def __init__(self, architecture: Architecture, weights: Mapping[str, np.ndarray], path: Path = Path()) -> None:
-        self.architecture, self.weights, self.path = architecture, weights, path
+    def __init__(
+        self,
+        architecture: Architecture,
+        weights: Mapping[str, np.ndarray],
+        path: Path = Path(),
+        calibration: Calibration | None = None,
+    ) -> None:
+        self.architecture, self.weights, self.path, self.calibration = architecture, weights, path, calibration
         self._resident = {name: Resident(weight) for name, weight in weights.items()}
 
     @staticmethod
@@ -57,13 +64,15 @@ class Prior:
                     raise InputError(f"{path} has weights of format {version}; upgrade bgmsep to use them")
                 architecture = FORMAT_1 if version == 1 else Architecture.from_json(str(stored["architecture"]))
                 weights = {n: stored[n].astype(np.float32).reshape(s) for n, s in architecture.weight_shapes().items()}
+                constants = stored.get("calibration")
+                calibration = None if constants is None else Calibration._make(map(float, constants))
         except InputError:
             raise
         except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
             raise InputError(f"{path} is not a file of prior weights; give one that `bgmsep train` wrote") from error
-        if not all(np.isfinite(weight).all() for weight in weights.values()):
+        if not all(np.isfinite(values).all() for values in (*weights.values(), calibration or ())):
             raise InputError(f"{path} is damaged: it holds NaN or infinite weights; restore it, or train again")
-        return cls(architecture, weights, Path(path))
+        return cls(architecture, weights, Path(path), calibration)
 
     @staticmethod
     def check_replaceable(path: Path) -> None:
@@ -71,10 +80,12 @@ class Prior:
 
     def save(self, path: Path) -> None:
         self.check_replaceable(path)
-        halves = {name: weight.astype(np.float16) for name, weight in self.weights.items()}
+        arrays = {name: weight.astype(np.float16) for name, weight in self.weights.items()}
+        if self.calibration:
+            arrays["calibration"] = np.array(self.calibration)
         architecture = json.dumps(asdict(self.architecture))
         with atomic(path) as draft, draft.open("wb") as file:
-            np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, architecture=architecture, **halves)
+            np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, architecture=architecture, **arrays)
 
     @cached_property
     def digest(self) -> str:

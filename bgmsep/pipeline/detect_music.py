@@ -1,26 +1,53 @@
-"""Whether and where a recording has music."""
+"""Whether and where a recording has music, how likely that is, and how loud the music is."""
 
 import os
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from bgmsep.backend.arrays import Array
+import numpy as np
+
+from bgmsep.backend.arrays import Array, sigmoid
 from bgmsep.dsp.channels import as_channels
 from bgmsep.errors import InputError
-from bgmsep.methods import Clips, Estimate, Guide
-from bgmsep.methods.prediction import predict
-from bgmsep.methods.reporting import no_music, report
-from bgmsep.pipeline.recording import Recording
+from bgmsep.models.calibration import Calibration
+from bgmsep.pipeline.segments import Segments, find_segments, only_detect
 from bgmsep.pipeline.separator import Separator
 from bgmsep.support.files import PathLike, Snapshot
-from bgmsep.support.findings import Span
+from bgmsep.support.findings import Findings, Span
+
+_LEVEL_LIMIT_DB = 60.0
+
+
+class MusicSpan(NamedTuple):
+    start_s: float
+    end_s: float
+    music_score: float  # of its surest part
+    music_level_db: float  # against the rest of the sound in the span
 
 
 @dataclass(frozen=True)
 class Detection:
+    """What `detect` found. The recording's score and level do not depend on the threshold.
+
+    Args:
+        duration_s: The recording's length.
+        music_spans: The (start_s, end_s) of each span.
+        music_score: The probability that music plays anywhere in it.
+        music_level_db: The music's energy against the rest's, over the whole recording, from -60 to 60.
+        spans: Each span's `start_s`, `end_s`, `music_score` and `music_level_db`.
+
+    Example:
+        >>> [span.music_score > 0.9 for span in bgmsep.detect("song.mp3").spans]
+        [True]
+    """
+
     duration_s: float
     music_spans: tuple[Span, ...]
+    music_score: float
+    music_level_db: float
+    spans: tuple[MusicSpan, ...]
 
     @property
     def has_music(self) -> bool:
@@ -32,25 +59,43 @@ class Detection:
 
 
 def detect(
-    audio: Array | PathLike, sample_rate: int | None = None, *, track: int | None = None, **options: Any
+    audio: Array | PathLike,
+    sample_rate: int | None = None,
+    *,
+    threshold: float | None = None,
+    track: int | None = None,
+    **options: Any,
 ) -> Detection:
-    """Find whether and where music plays. This is the decision that cleaning makes.
+    """Find whether and where music plays, with its probability and its level.
 
     Args:
-        audio: A file, or an array as for `separate`.
+        audio: A file, or one recording's array as for `separate`; not a batch.
         sample_rate: Of an array, in Hz.
+        threshold: Count as music what scores at least this, so that `has_music` is `music_score >= threshold`.
+            The default is the decision that cleaning makes.
         track: A file's audio track, from 1. The default is the one a player would choose.
         **options: `prior` and `device`, as in `Options`.
 
     Example:
-        >>> bgmsep.detect("song.mp3").has_music
+        >>> bgmsep.detect("song.mp3", threshold=0.8).has_music
         True
     """
-    return detect_with(audio, Separator(only_detect, **options), sample_rate, track=track)
+    check_threshold(threshold)
+    return detect_with(audio, Separator(only_detect, **options), sample_rate, threshold=threshold, track=track)
+
+
+def check_threshold(threshold: float | None) -> None:
+    if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold <= 1):
+        raise InputError(f"a threshold of {threshold!r} is out of range; give a probability from 0 to 1, such as 0.8")
 
 
 def detect_with(
-    audio: Array | PathLike, separator: Separator, sample_rate: int | None = None, *, track: int | None = None
+    audio: Array | PathLike,
+    separator: Separator,
+    sample_rate: int | None = None,
+    *,
+    threshold: float | None = None,
+    track: int | None = None,
 ) -> Detection:
     snapshot = None
     if isinstance(audio, str | os.PathLike):
@@ -62,13 +107,42 @@ def detect_with(
         raise InputError("an array needs its sample rate; call detect(audio, sample_rate)")
     else:
         blocks = iter([as_channels(separator.device.admit(audio))])
-    recording = Recording(sample_rate)
-    samples = sum(block.shape[-1] for block, _ in separator.stream(blocks, recording))
+    segments, duration_s = find_segments(blocks, sample_rate, separator)
     if snapshot:
         snapshot.check()
-    return Detection(samples / sample_rate, recording.merged_findings().music_spans)
+    prior = separator.guide.prior
+    return decide(segments, duration_s, (prior and prior.calibration) or Calibration(), threshold)
 
 
-def only_detect(clips: Clips, guide: Guide) -> Estimate:
-    """A method that reports the music activity and removes nothing."""
-    return no_music(clips)._replace(findings=report("neural", clips, predict(clips, guide).music_active))
+def decide(segments: Segments, duration_s: float, calibration: Calibration, threshold: float | None) -> Detection:
+    if not duration_s:
+        return Detection(0.0, (), 0.0, -_LEVEL_LIMIT_DB, ())
+    chances = sigmoid(segment_log_odds(segments, calibration))
+    scores = chances.round(3)  # before the threshold, so that what is printed explains the decision
+    music = segments.energy * sigmoid(calibration.level_db(segments.share_db, segments.stem_db) * np.log(10) / 10)
+
+    chosen = np.flatnonzero(segments.is_cleaned if threshold is None else scores >= threshold)
+    starts_s, ends_s = segments.start_s[chosen], segments.end_s[chosen]
+    times = Findings.merge([Findings(music_spans=tuple(zip(starts_s.tolist(), ends_s.tolist(), strict=True)))])
+    owners = np.searchsorted([start_s for start_s, _ in times.music_spans], (starts_s + ends_s) / 2 + 1e-6) - 1
+    spans = []
+    for number, span in enumerate(times.music_spans):
+        own = chosen[owners == number]
+        spans.append(MusicSpan(*span, float(scores[own].max()), _level_db(music[own], segments.energy[own])))
+    level_db = _level_db(chances * music, segments.energy)
+    return Detection(duration_s, times.music_spans, float(scores.max()), level_db, tuple(spans))
+
+
+def segment_log_odds(segments: Segments, calibration: Calibration) -> np.ndarray:
+    """Each segment's log-odds of music. The highest is the whole recording's.
+
+    The best of many segments is high by chance. So all are lowered until the best has the root mean square of their
+    odds over time, which does not grow with length, and in which a clear jingle still outweighs an hour of talk.
+    """
+    alone = calibration.log_odds(segments.peak_logit)
+    return alone + np.log(np.average(np.exp(2 * (alone - alone.max())), weights=segments.counted_s)) / 2
+
+
+def _level_db(music: np.ndarray, energy: np.ndarray) -> float:
+    share, least = music.sum() / (energy.sum() or 1), 10 ** (-_LEVEL_LIMIT_DB / 10)
+    return round(float(10 * np.log10(max(share, least) / max(1 - share, least))), 1)

@@ -104,7 +104,7 @@ def test_detect_in_three_formats(wav, event):
     wav.with_name("bad.wav").write_text("no")
     table, as_csv, as_json = (run("detect", ".", "--format", form, cwd=wav.parent) for form in ("table", "csv", "json"))
     assert_refused(table, "bad.wav")
-    assert re.search(r"in.wav +yes +5.0 +0.0-5.0", table.stdout)
+    assert re.search(r"in.wav +yes +0.9\d\d +-?\d+ +5.0 +5.0 +0.0-5.0", table.stdout)
     rows = csv.DictReader(as_csv.stdout.splitlines())
     assert {row["path"]: row["haveBGM"] for row in rows} == {"./=cmd().wav": "0", "in.wav": "1"}
     assert [row["music_spans"] for row in json.loads(as_json.stdout)] == [[], [[0, 5]]]
@@ -133,4 +133,4 @@ def test_the_report_is_offline_and_shows_names_as_text(wav):
         page = (wav.parent / "cleaned/report.html").read_text()
         assert (page.count("<script>"), page.count("<b>"), page.count("<audio"), page.count("<img")) == (1, 0, 3, 1)
         assert "&lt;script&gt;$x$.wav" in page
-        assert set(re.findall(r'(?:src|href)="(data:|#|[^"]*)', page)) == {"data:", "#"}
+        assert set(re.findall(r'(?:src|href)="(data:|#|[^"]*)', page)) == {"data:"}

@@ -1,0 +1,26 @@
+"""The constants that turn one network's output into a probability and a level. `bench/calibrate.py` fits them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Calibration(NamedTuple):
+    """The defaults serve weights that carry none: they take the mask at its word, and distrust the logits a little."""
+
+    score_offset: float = -1.0
+    score_slope: float = 0.6
+    level_offset_db: float = 0.0
+    share_slope: float = 1.0
+    stem_slope: float = 0.0
+
+    def log_odds(self, peak_logit: np.ndarray) -> np.ndarray:
+        """That music plays, by Platt scaling."""
+        return self.score_offset + self.score_slope * peak_logit
+
+    def level_db(self, share_db: np.ndarray, stem_db: np.ndarray) -> np.ndarray:
+        """The music against the rest, from the ratios Σ(1 − m)P / ΣmP and Σ(1 − m)²P / Σm²P of mask m and power P.
+
+        The two agree where the mask is 0 or 1, so their difference says how unsure it is.
+        """
+        return self.level_offset_db + self.share_slope * share_db + self.stem_slope * stem_db
