@@ -24,6 +24,7 @@ from .pipeline.options import Options as Options
 from .pipeline.recording import Recording as Recording
 from .pipeline.separate import Separation as Separation, separate as separate, separate_many as separate_many
 from .pipeline.separator import Separator as Separator
+from .pipeline.stream import Stream as Stream
 from .support.findings import Findings as Findings, TrackMatch as TrackMatch
 
 __version__: str

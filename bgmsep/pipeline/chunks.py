@@ -17,33 +17,52 @@ class Chunk(NamedTuple):
     audio: Array  # (channels, samples)
     start: int  # in samples
     overlap: int  # samples shared with the next chunk; 0 for the last
+    context: int = 0  # samples at its start that are already final, and are only there to be heard
+
+
+class Chunking(NamedTuple):
+    """How to cut, in seconds."""
+
+    length_s: float = CHUNK_S  # after the context
+    overlap_s: float = OVERLAP_S
+    longest_s: float = LONGEST_S  # a chunk is cut once more than this has come
+    context_s: float = 0.0
+
+
+class Cutter:
+    """Makes the same chunks, however the (channels, samples) blocks are sized."""
+
+    def __init__(self, sample_rate: int, chunking: Chunking = Chunking()) -> None:  # noqa: B008
+        self._length, self._overlap, self._longest, self._most_context = (round(s * sample_rate) for s in chunking)
+        self._held: list[Array] = []
+        self._start = self._context = self._pending = 0  # the held samples are the context, then the pending
+
+    def push(self, block: Array) -> Iterator[Chunk]:
+        self._held.append(block)
+        self._pending += block.shape[-1]
+        while self._pending > self._longest:
+            audio, hop = join(self._held), self._length - self._overlap
+            chunk = Chunk(audio[:, : self._context + self._length], self._start, self._overlap, self._context)
+            self._context = min(chunk.context + hop, self._most_context)
+            dropped = chunk.context + hop - self._context
+            self._held, self._start, self._pending = [audio[:, dropped:]], self._start + dropped, self._pending - hop
+            yield chunk
+
+    def flush(self) -> Iterator[Chunk]:
+        if self._pending:
+            yield Chunk(join(self._held), self._start, 0, self._context)
 
 
 def cut(blocks: Iterable[Array], sample_rate: int) -> Iterator[Chunk]:
-    """The same chunks, however the (channels, samples) blocks are sized."""
-    length, overlap, longest = (round(seconds * sample_rate) for seconds in (CHUNK_S, OVERLAP_S, LONGEST_S))
-    held: list[Array] = []
-    start = 0
+    cutter = Cutter(sample_rate)
     for block in blocks:
-        held.append(block)
-        if sum(piece.shape[-1] for piece in held) > longest:
-            audio = join(held)
-            while audio.shape[-1] > longest:
-                yield Chunk(audio[:, :length], start, overlap)
-                audio, start = audio[:, length - overlap :], start + length - overlap
-            held = [audio]
-    if any(piece.shape[-1] for piece in held):
-        yield Chunk(join(held), start, 0)
+        yield from cutter.push(block)
+    yield from cutter.flush()
 
 
 def bounds(samples: int, sample_rate: int) -> Iterator[tuple[int, int]]:
-    """Where the chunks that `cut` makes of so many samples start and end."""
-    length, overlap, longest = (round(seconds * sample_rate) for seconds in (CHUNK_S, OVERLAP_S, LONGEST_S))
-    start = 0
-    while samples - start > longest:
-        yield start, start + length
-        start += length - overlap
-    yield start, samples
+    """Where the chunks of so many samples start and end."""
+    return ((chunk.start, chunk.start + chunk.audio.shape[-1]) for chunk in cut([np.empty((0, samples))], sample_rate))
 
 
 def join(pieces: Sequence[Array]) -> Array:
@@ -58,12 +77,13 @@ class Crossfader:
 
     def push(self, chunk: Chunk, music: Array) -> tuple[Array, Array]:
         """The audio and the music that are now final. `music` is written to."""
+        audio, music = chunk.audio[:, chunk.context :], music[:, chunk.context :]
         if self._tail is not None:
             shared = self._tail.shape[-1]
             music[:, :shared] += (self._tail - music[:, :shared]) * _fall(music, shared)
         final = music.shape[-1] - chunk.overlap
         self._tail = music[:, final:] if chunk.overlap else None
-        return chunk.audio[:, :final], music[:, :final]
+        return audio[:, :final], music[:, :final]
 
 
 @constant

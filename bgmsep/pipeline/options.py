@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Number, Real
 from pathlib import Path
@@ -124,6 +124,13 @@ class Options:
         prior = self.prior if isinstance(self.prior, bool) or self.prior in SHIPPED else Path(self.prior).absolute()
         songs = tuple(Path(song).absolute() for song in self.reference)
         return replace(self, bank=bank and Path(str(bank)).absolute(), reference=songs, prior=prior)
+
+
+def check_array_options(names: Iterable[str]) -> None:
+    """Refuse options that only files take."""
+    known = ("events", "label", "only", "keep", *SEPARATOR_OPTIONS[1:])
+    if unknown := [name for name in names if name not in known]:
+        raise TypeError(f"arrays take no option {unknown[0]!r}; use {', '.join(known)}")
 
 
 def _as_songs(reference: Song | Sequence[Song] | None) -> tuple:

@@ -16,6 +16,7 @@ from bgmsep.pipeline.ranges import Envelope, check_within
 from bgmsep.support.findings import Findings
 
 RATES = range(4_000, 384_001)
+_MOST_PARTS = 500  # findings that are held before they are merged, so that an endless stream's do not pile up
 
 
 @dataclass
@@ -59,7 +60,8 @@ class Recording:
     def wants(self, chunk: Chunk, strength: float) -> bool:
         """Whether any of the chunk is to be cleaned, with this `strength` for ranges that have none of their own."""
         self._envelope = self._envelope or self.options.envelope(self.sample_rate, strength)
-        is_in_range = not self._envelope or self._envelope.touches(self._place_of(chunk), chunk.audio.shape[-1])
+        samples = chunk.audio.shape[-1] - chunk.context
+        is_in_range = not self._envelope or self._envelope.touches(self._place_of(chunk), samples)
         return is_in_range and self.options.has_music is not False
 
     def request_for(self, chunk: Chunk) -> ChunkRequest:
@@ -75,7 +77,10 @@ class Recording:
             raise InputError(
                 f"sample {at} ({self.time_of(at):.3f} s) of channel {channel + 1} is NaN or infinite; repair the audio"
             )
-        self._parts.append(result.findings.shifted(self.time_of(chunk.start)))
+        found = result.findings.within(chunk.context / self.sample_rate, math.inf) if chunk.context else result.findings
+        self._parts.append(found.shifted(self.time_of(chunk.start)))
+        if len(self._parts) > _MOST_PARTS:
+            self._parts = [Findings.merge(self._parts)]
         audio, music = self._fader.push(chunk, result.music)
         energy, music_energy = result.energy, result.music_energy
         if self._envelope:
@@ -99,7 +104,8 @@ class Recording:
         return replace(found, music_share=round(min(share, 1.0), 4))
 
     def _place_of(self, chunk: Chunk) -> int:
-        return round(self.options.start_s * self.sample_rate) + chunk.start
+        """The sample of the file with which the chunk's own part starts."""
+        return round(self.options.start_s * self.sample_rate) + chunk.start + chunk.context
 
 
 def checked_rate(sample_rate: int) -> int:

@@ -12,12 +12,10 @@ from bgmsep.dsp.channels import as_channels
 from bgmsep.errors import InputError
 from bgmsep.methods import Method
 from bgmsep.pipeline.chunks import cut, join
-from bgmsep.pipeline.options import SEPARATOR_OPTIONS
+from bgmsep.pipeline.options import check_array_options
 from bgmsep.pipeline.recording import Recording
 from bgmsep.pipeline.separator import Separator, separator_for
 from bgmsep.support.findings import Findings, Span
-
-_OPTIONS = ("events", "label", "only", "keep", *SEPARATOR_OPTIONS[1:])
 
 
 @dataclass(frozen=True)
@@ -78,8 +76,7 @@ def separate_many(
         >>> [result.music.shape for result in bgmsep.separate_many([np.zeros(800), np.zeros((2, 90))], 16_000)]
         [(800,), (2, 90)]
     """
-    if unknown := [name for name in options if name not in _OPTIONS]:
-        raise TypeError(f"arrays take no option {unknown[0]!r}; use {', '.join(_OPTIONS)}")
+    check_array_options(options)
     (separator, given), originals = separator_for(method, options), list(clips)
     boundaries = [None] * len(originals) if events is None else list(events)
     labels = list(label) if isinstance(label, Iterable) and not isinstance(label, str) else [label] * len(originals)
