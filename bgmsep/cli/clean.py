@@ -13,6 +13,7 @@ from bgmsep.cli.common import (
     Stretch,
     Time,
     device_option,
+    is_pipe,
     jobs_option,
     overwrite_option,
     prior_option,
@@ -26,13 +27,17 @@ Examples:
   bgmsep clean talk.mp4 --reference song.mp3   cancels that song, and nothing else
   bgmsep clean talk.mp4 --only 1:10-1:40       cleans that passage; the whole file comes back
   bgmsep clean clips/ -o cleaned/              mirrors the tree; run again to resume
+  ffmpeg -i in.mov -f wav - | bgmsep clean - -o - --format flac > out.flac
 """
 
 
 @click.command(epilog=_EXAMPLES)
 @click.argument("paths", nargs=-1, type=PATH, metavar="PATHS...")
 @click.option(
-    "-o", "--output", metavar="PATH", help="A file, or a folder for many.  [default: NAME.clean.EXT, or cleaned/]"
+    "-o",
+    "--output",
+    metavar="PATH",
+    help="A file, - for standard output, or a folder for many.  [default: NAME.clean.EXT, or cleaned/]",
 )
 @click.option(
     "-m",
@@ -70,6 +75,13 @@ Examples:
 )
 @click.option("--from", "start_s", type=Time(), default=0, help="Preview from here, in seconds or M:SS.")
 @click.option("--to", "end_s", type=Time(), help="Preview up to here.")
+@click.option(
+    "--latency",
+    "latency_s",
+    type=Time(),
+    metavar="SECONDS",
+    help="Clean a pipe as it arrives, at most this far behind.",
+)
 @track_option
 @click.option("--no-prior", is_flag=True, help="Run the paper's plain method, without the network.")
 @prior_option
@@ -80,7 +92,7 @@ Examples:
 def clean(
     paths: tuple[Path, ...], output: str | None, no_prior: bool, jobs: int | None, scheduler: str | None, **given: Any
 ) -> int:
-    """Remove the music from audio or video files, or from whole folders."""
+    """Remove the music from audio or video files, from whole folders, or from standard input (-)."""
     for option, suffix in (("plot", ".png"), ("report", ".html")):
         if given[option] and not given[option].lower().endswith(suffix):
             raise click.UsageError(f"--{option} takes a {suffix} file, not {given[option]!r}; put it after the inputs")
@@ -92,7 +104,10 @@ def clean(
         raise click.UsageError("--prior and --no-prior contradict each other; give one")
     from bgmsep.support import Annotations, usable_cores
 
-    rows, learn_tracks = given.pop("annotations"), given.pop("learn_tracks")
+    is_piped = given["latency_s"] is not None or any(map(is_pipe, [*paths, *([Path(output)] if output else [])]))
+    if is_piped:
+        _check_piped(paths, output, given | {"scheduler": scheduler})
+    rows, learn_tracks, latency_s = given.pop("annotations"), given.pop("learn_tracks"), given.pop("latency_s")
     if learn_tracks and len(paths) == 1 and paths[0].is_file():
         raise click.UsageError("--learn-tracks compares files with each other; give a folder, or several files")
     common = {name: given.pop(name) for name in ("plot", "report")}
@@ -100,6 +115,10 @@ def clean(
     given |= {"prior": given["prior"] or not no_prior, "reference": tuple(dict.fromkeys(given["reference"]))}
     given["only"] = given["only"] or None
     options = bgmsep.Options(**given)
+    if is_piped:
+        from bgmsep.cli.clean_pipe import clean_pipe
+
+        return clean_pipe(paths[0], Path(output) if output else None, options, latency_s, common["cores"])
     if len(paths) > 1 or paths[0].is_dir() or scheduler or (output or "").endswith(("/", os.sep)):
         from bgmsep.cli.clean_folder import clean_folder
 
@@ -109,3 +128,18 @@ def clean(
     from bgmsep.cli.clean_one import clean_one
 
     return clean_one(paths[0], Path(output) if output else None, options, **common)
+
+
+def _check_piped(paths: tuple[Path, ...], output: str | None, given: dict[str, Any]) -> None:
+    is_live = given["latency_s"] is not None
+    what = "--latency" if is_live else "a pipe"
+    if len(paths) > 1 or paths[0].is_dir() or (output or "").endswith(("/", os.sep)):
+        raise click.UsageError(f"{what} goes with one input and one output, and with no folder")
+    refused = {f"--{name}": given[name] is not None for name in ("plot", "report", "annotations", "scheduler")} | {
+        "--learn-tracks": given["learn_tracks"],
+        "--save-music": given["save_music"] and (is_live or is_pipe(Path(output or paths[0]))),
+        "--from": is_live and given["start_s"],
+        "--to": is_live and given["end_s"] is not None,
+    }
+    if option := next(filter(refused.get, refused), None):
+        raise click.UsageError(f"{option} does not work with {what}; leave it out, or clean a file into a file")

@@ -1,6 +1,7 @@
 """`bgmsep clean` on one file."""
 
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,12 @@ import click
 
 from bgmsep.cli.common import printable
 from bgmsep.errors import InputError
-from bgmsep.pipeline.clean_file import write_drafts
+from bgmsep.pipeline.clean_file import Cleaned, clean_job
 from bgmsep.pipeline.job import Job, annotate
 from bgmsep.pipeline.options import Options
 from bgmsep.pipeline.separator import Separator
 from bgmsep.support import Annotations, atomic, check_outputs, progress_bar
-from bgmsep.support.files import publishing
+from bgmsep.support.findings import Findings
 
 _LONG_S = 60  # a file this long gets a progress bar
 
@@ -34,25 +35,7 @@ def clean_one(
     outputs = [*job.outputs, *filter(None, (image, page))]
     inputs = [source, *options.files, *([annotations.path] if annotations else [])]
     check_outputs(outputs, inputs, overwrite=options.overwrite)
-    encoder_cores = 0 if job.output.suffix.lower() in (".wav", ".flac", ".aif", ".aiff") else 1  # lossy takes one
-    separator = Separator(options, threads=max(cores - encoder_cores, 1))
-
-    with ExitStack() as stack:
-        bars: list[Any] = []
-
-        def advance(done_s: float, total_s: float) -> None:
-            if total_s > _LONG_S and not bars:
-                bars.append(stack.enter_context(progress_bar(round(total_s), "s", leave=False)))
-            for bar in bars:
-                bar.update(min(round(done_s), bar.total) - bar.n)
-
-        cleaned, drafts = write_drafts(job, separator, advance)
-    with publishing(drafts):
-        if separator.guide.only_references and job.options.has_music is not False and not cleaned.findings.tracks:
-            remedy = "give the very recording that plays, or pass --all-music to remove any music"
-            remedy = remedy if separator.cancels_tracks else "use the method auto, which looks for references"
-            raise InputError(f"no reference was heard in {source}, so nothing was written; {remedy}")
-        check_outputs(drafts, overwrite=options.overwrite)  # again, as a long file takes a while
+    cleaned = run_job(job, cores)
     if image:
         from bgmsep.report.figure import draw
 
@@ -65,3 +48,27 @@ def clean_one(
     click.echo(printable(f"{source}: {cleaned.findings}"))
     click.echo(printable(f"wrote {', '.join(map(str, outputs))}"))
     return 0
+
+
+def run_job(job: Job, cores: int) -> Cleaned:
+    """With a progress bar, if the file is long."""
+    encoder_cores = 0 if job.output.suffix.lower() in (".wav", ".flac", ".aif", ".aiff") else 1  # lossy takes one
+    separator = Separator(job.options, threads=max(cores - encoder_cores, 1))
+    with ExitStack() as stack:
+        bars: list[Any] = []
+
+        def advance(done_s: float, total_s: float) -> None:
+            if total_s > _LONG_S and not bars:
+                bars.append(stack.enter_context(progress_bar(round(total_s), "s", leave=False)))
+            for bar in bars:
+                bar.update(round(done_s) - bar.n)
+
+        return clean_job(job, separator, advance, partial(check_heard, separator, job.source, "written"))
+
+
+def check_heard(separator: Separator, source: Path, undone: str, found: Findings) -> None:
+    """Fail if named songs were all that was to go, and none of them plays."""
+    if separator.guide.only_references and separator.options.has_music is not False and not found.tracks:
+        remedy = "give the very recording that plays, or pass --all-music to remove any music"
+        remedy = remedy if separator.cancels_tracks else "use the method auto, which looks for references"
+        raise InputError(f"no reference was heard in {source}, so nothing was {undone}; {remedy}")

@@ -1,6 +1,7 @@
 """Options and output that several commands share."""
 
 import io
+import os
 import re
 import signal
 import sys
@@ -76,6 +77,15 @@ class Range(click.ParamType):
             return (*parse_range(times), float(strength.replace(",", "."))) if at else parse_range(times)
         except ValueError as error:
             self.fail(str(error), param, ctx)
+
+
+def is_standard(path: Path) -> bool:
+    return str(path) in ("-", "/dev/stdin", "/dev/stdout")
+
+
+def is_pipe(path: Path) -> bool:
+    """Whether it can only be read or written once, from start to end."""
+    return is_standard(path) or path.is_fifo() or str(path) == os.devnull
 
 
 def printable(text: object) -> str:

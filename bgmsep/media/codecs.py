@@ -38,6 +38,15 @@ class Encoding:
     bit_rate: int = 0
     priming: int = 0  # samples that the encoder puts in front, and the container cannot hide
 
+    def changes_from(self, audio: AudioStream, *, keeps_codec: bool) -> Iterator[str]:
+        """Notes for the user, who with `keeps_codec` expects the source's."""
+        if self.codec != audio.codec and keeps_codec:
+            yield f"encoded as {self.codec}, since {audio.codec} cannot be written there"
+        if self.bits and audio.codec.startswith("pcm_") and self.bits < audio.bits:
+            yield f"reduced from {audio.bits} to {self.bits} bits"
+        if self.sample_rate != audio.sample_rate:
+            yield f"resampled to {self.sample_rate} Hz, as {self.codec} needs"
+
     def add_stream(self, output: OutputContainer) -> av.AudioStream:
         encoder = _ENCODERS.get(self.codec, self.codec)
         names = [form.name for form in av.Codec(encoder, "w").audio_formats or ()]

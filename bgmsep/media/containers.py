@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import OutputContainer
@@ -13,7 +14,7 @@ from av.stream import Stream
 
 from bgmsep.errors import MediaError
 from bgmsep.media.decode import AudioStream
-from bgmsep.media.demux import is_video, open_input
+from bgmsep.media.demux import head_of, is_video, open_input
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,16 @@ class Target:
             return target
         raise MediaError(f"cannot write {path}: no sound format has that extension; use .wav, .flac or .mp4")
 
-    def open(self, file: Path | io.BytesIO) -> OutputContainer:
+    def open(self, file: Path | Any, **more: str) -> OutputContainer:
+        """A path, or an object with a `write` method. `more` are options of the muxer."""
         options = {"fflags": "+bitexact", **dict(self.options)}
         if self.muxer == "mp4" and not self.holds_video:
             options["brand"] = "M4A "
         if not isinstance(file, Path):
             options.pop("movflags", None)  # which reopens the file by its name
-        return av.open(f"file:{file}" if isinstance(file, Path) else file, "w", self.muxer, container_options=options)
+        return av.open(
+            f"file:{file}" if isinstance(file, Path) else file, "w", self.muxer, container_options=options | more
+        )
 
     def add_copy(self, output: OutputContainer, stream: Stream) -> Stream:
         copy = output.add_stream_from_template(stream, opaque=True)
@@ -145,11 +149,20 @@ def target_for(audio: AudioStream, name: Path, *, converts: bool = False) -> Tar
     return target
 
 
+def suffix_for(audio: AudioStream, head: bytes) -> str:
+    """An extension for a source that has no name and starts with `head`: its own kind's, if that can be written."""
+    own = (extension for extension in [*_signed(head), *_TARGETS] if _TARGETS[extension].demuxer == audio.container)
+    fitting = (extension for extension in own if _TARGETS[extension].holds_video or not audio.has_video)
+    return "." + next(fitting, "mkv" if audio.has_video else "wav")
+
+
+def _signed(head: bytes) -> list[str]:
+    return [extension for extension, start in _SIGNATURES.items() if re.match(start, head, re.DOTALL)]
+
+
 def _kind_of(audio: AudioStream, named: Target) -> Target:
     """Of the kinds that its demuxer reads, the first that holds its streams: by signature, then by name."""
-    with audio.path.open("rb") as file:
-        head = file.read(1024)
-    signed = [_TARGETS[extension] for extension, start in _SIGNATURES.items() if re.match(start, head, re.DOTALL)]
+    signed = [_TARGETS[extension] for extension in _signed(head_of(audio.path))]
     kinds = [kind for kind in dict.fromkeys([*signed, named, *_TARGETS.values()]) if kind.demuxer == audio.container]
     kinds = [kind for kind in kinds if kind.holds_video or not audio.has_video] or [named]
     is_usual = audio.codec in kinds[0].defaults.split() and (not audio.has_video or kinds[0].muxer in ("mp4", "mov"))

@@ -2,11 +2,12 @@
 
 import itertools
 import math
-from collections import deque
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
+from typing import ClassVar, Self
 
 import av
 import numpy as np
@@ -62,6 +63,7 @@ class AudioStream:
     is_length_stated: bool  # not estimated, nor that of another stream
     salvage: bool
     notes: dict[str, str] = field(default_factory=dict)  # on what decoding met, by kind
+    _gathered_samples: ClassVar[int] = _BLOCK_SAMPLES  # before a block is given
 
     @classmethod
     def open(cls, path: PathLike, *, track: int | None = None, salvage: bool = False) -> "AudioStream":
@@ -69,52 +71,55 @@ class AudioStream:
 
         With `salvage`, a file that is cut short or badly damaged is read too, and `notes` says so.
         """
-        path = Path(path)
-        with open_input(path) as container:
-            tracks = container.streams.audio
-            if track is not None and tracks and not 1 <= track <= len(tracks):
-                raise MediaError(f"{path} has no audio track {track}; choose from 1 to {len(tracks)}")
-            if (stream := tracks[track - 1] if track and tracks else demux.default_audio(container)) is None:
-                raise MediaError(f"{path} has no sound; give a file with an audio track")
-            if not demux.is_decodable(stream):
-                is_tiny = format_of(container) == "mpegts" and (container.duration or 0) < av.time_base
-                cause = "audio is too short to identify" if is_tiny else f"{codec_of(stream)} audio cannot be decoded"
-                raise unreadable(path, f"its {cause}")
-            context = stream.codec_context
-            if context.layout.nb_channels > MOST_CHANNELS:
-                raise MediaError(
-                    f"{path} has {context.layout.nb_channels} channels; mix it down to {MOST_CHANNELS} or fewer"
-                )
-            origin_s = demux.origin_of(container)
-            lead_s = max(demux.start_of(stream) - origin_s, Fraction(0))
-            if lead_s > LONGEST_GAP_S:
-                raise unreadable(path, "its audio starts over an hour after its other streams")
-            length_s, is_stated = _length_s(container, stream, origin_s, lead_s)
-            rate, unread = context.sample_rate, clock_of(container).unread_share
-            while rate > _HIGHEST_DSD_RATE and not codec_of(stream).startswith("pcm_"):
-                rate //= 2
-            return cls(
-                path,
-                stream.index,
-                tracks.index(stream) + 1,
-                len(tracks),
-                rate,
-                context.layout,
-                codec_of(stream),
-                context.format.packed.name if context.format else "flt",
-                context.bits_per_raw_sample,
-                context.bit_rate or 0,
-                format_of(container),
-                frozenset(map(codec_of, filter(is_video, container.streams))),
-                demux.side_data_of(container),
-                origin_s,
-                round(lead_s * rate),
-                length_s,
-                (container.duration or 0) / av.time_base,
-                is_stated,
-                salvage,
-                {"unread": f"the last {unread:.0%} of the file cannot be read"} if unread > _MOST_DAMAGE else {},
+        with open_input(Path(path)) as container:
+            return cls.describe(container, Path(path), track=track, salvage=salvage)
+
+    @classmethod
+    def describe(cls, container: InputContainer, path: Path, *, track: int | None, salvage: bool) -> Self:
+        tracks = container.streams.audio
+        if track is not None and tracks and not 1 <= track <= len(tracks):
+            raise MediaError(f"{path} has no audio track {track}; choose from 1 to {len(tracks)}")
+        if (stream := tracks[track - 1] if track and tracks else demux.default_audio(container)) is None:
+            raise MediaError(f"{path} has no sound; give a file with an audio track")
+        if not demux.is_decodable(stream):
+            is_tiny = format_of(container) == "mpegts" and (container.duration or 0) < av.time_base
+            cause = "audio is too short to identify" if is_tiny else f"{codec_of(stream)} audio cannot be decoded"
+            raise unreadable(path, f"its {cause}")
+        context = stream.codec_context
+        if context.layout.nb_channels > MOST_CHANNELS:
+            raise MediaError(
+                f"{path} has {context.layout.nb_channels} channels; mix it down to {MOST_CHANNELS} or fewer"
             )
+        origin_s = demux.origin_of(container)
+        lead_s = max(demux.start_of(stream) - origin_s, Fraction(0))
+        if lead_s > LONGEST_GAP_S:
+            raise unreadable(path, "its audio starts over an hour after its other streams")
+        length_s, is_stated = _length_s(container, stream, origin_s, lead_s)
+        rate, unread = context.sample_rate, clock_of(container).unread_share
+        while rate > _HIGHEST_DSD_RATE and not codec_of(stream).startswith("pcm_"):
+            rate //= 2
+        return cls(
+            path,
+            stream.index,
+            tracks.index(stream) + 1,
+            len(tracks),
+            rate,
+            context.layout,
+            codec_of(stream),
+            context.format.packed.name if context.format else "flt",
+            context.bits_per_raw_sample,
+            context.bit_rate or 0,
+            format_of(container),
+            frozenset(map(codec_of, filter(is_video, container.streams))),
+            demux.side_data_of(container),
+            origin_s,
+            round(lead_s * rate),
+            length_s,
+            (container.duration or 0) / av.time_base,
+            is_stated,
+            salvage,
+            {"unread": f"the last {unread:.0%} of the file cannot be read"} if unread > _MOST_DAMAGE else {},
+        )
 
     def sibling(self, track: int, start_s: float) -> "AudioStream | None":
         """Another track of the file, if it can be decoded and lasts until `start_s`."""
@@ -183,8 +188,8 @@ class AudioStream:
 
     def _decode(self, frames: Iterator[_Timed], position: int) -> Iterator[np.ndarray]:
         queue, overlap = av.AudioFifo(), 0
-        for ahead in _with_lookahead(frames):
-            frame, gap = ahead[0][1], _lasting_gap(ahead, position, _JITTER_S * self.sample_rate)
+        for frame, ahead in _with_lookahead(frames):
+            gap = _lasting_gap(ahead, position, _JITTER_S * self.sample_rate)
             if self.container == "avi":  # whose timestamps are worked out from a rate that is often wrong
                 gap = max(gap, 0)
             if gap > LONGEST_GAP_S * self.sample_rate:
@@ -200,7 +205,7 @@ class AudioStream:
             frame.pts = None
             queue.write(frame)
             position += frame.samples
-            if queue.samples >= _BLOCK_SAMPLES:
+            if queue.samples >= self._gathered_samples:
                 yield from self._drain(queue)
         yield from self._drain(queue)
         if (overlap_s := overlap / self.sample_rate) > _SLACK_S:
@@ -222,7 +227,7 @@ class AudioStream:
         """Timestamps count beside other streams, after a seek and after lost packets. Else frames just follow on."""
         damaged, packets, last = 0, 0, None
         is_timed = self.has_video or self.track_count > 1 or seek_s
-        with open_input(self.path) as container:
+        with self._opened() as container:
             stream = container.streams[self.stream_index]
             if (self.container, self.codec) == ("caf", "alac") and stream.codec_context:
                 stream.codec_context.flags2 |= Flags2.skip_manual  # else the last packet is trimmed twice
@@ -231,7 +236,7 @@ class AudioStream:
             try:
                 if seek_s:
                     container.seek(int((seek_s * self.sample_rate + origin) / samples_per_tick), stream=stream)
-                for packet in demux.packets(container, [stream]):
+                for packet in self._packets(container):
                     packets, last = packets + bool(packet.size), packet
                     try:
                         # An empty packet would end the decoding. The last one, which has no time, is meant to.
@@ -254,6 +259,12 @@ class AudioStream:
             raise unreadable(self.path, f"{damaged} of its {packets} audio packets are damaged")
         if damaged:
             self.notes["damage"] = f"{damaged} of its {packets} audio packets are damaged, and became silence"
+
+    def _opened(self) -> AbstractContextManager[InputContainer]:
+        return open_input(self.path)
+
+    def _packets(self, container: InputContainer) -> Iterator[av.Packet]:
+        return demux.packets(container, [container.streams[self.stream_index]])
 
     def _drain(self, queue: av.AudioFifo) -> Iterator[np.ndarray]:
         if frame := queue.read():
@@ -294,16 +305,14 @@ def _converted(run: Iterator[_Timed], converter: av.AudioResampler) -> Iterator[
             yield at, converted
 
 
-def _with_lookahead(frames: Iterator[_Timed]) -> Iterator[deque[_Timed]]:
-    """Each frame, followed by the next few."""
-    ahead = deque(itertools.islice(frames, _LOOKAHEAD))
-    while ahead:
-        yield ahead
-        ahead.popleft()
-        ahead.extend(itertools.islice(frames, 1))
+def _with_lookahead(frames: Iterator[_Timed]) -> Iterator[tuple[av.AudioFrame, Iterator[_Timed]]]:
+    """Each frame; and it again with the next few, which are only waited for if they are looked at."""
+    (frames,) = itertools.tee(frames, 1)
+    for first in frames:
+        yield first[1], itertools.chain([first], itertools.islice(itertools.tee(frames)[1], _LOOKAHEAD - 1))
 
 
-def _lasting_gap(ahead: deque[_Timed], position: int, tolerance: float) -> int:
+def _lasting_gap(ahead: Iterator[_Timed], position: int, tolerance: float) -> int:
     """Samples missing (or, if negative, repeated) before the first frame. Jitter that later frames undo is no gap."""
     gaps: list[int] = []
     for at, frame in ahead:

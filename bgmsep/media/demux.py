@@ -17,6 +17,7 @@ from bgmsep.errors import MediaError
 from bgmsep.support.files import stamp
 
 LONGEST_GAP_S = 3600
+HEAD_BYTES = 1024  # that tell what kind of file it is
 TINY_TS_BYTES = 2048  # FFmpeg takes a shorter transport stream for another format
 # These open other files or devices, which a file of any name could then pull into an output.
 _PLAYLISTS = "avisynth concat dash hls image2 imf lavfi mlv rtp rtsp sap sdp vapoursynth vobsub webm_dash_manifest"
@@ -28,6 +29,9 @@ _INPUT_OPTIONS = {
 # Files that can be joined end to end, each with the longest pause that is not taken for a new clock.
 _JOINABLE = {"mpegts": 10, "mpeg": 10, "flv": math.inf, "matroska": math.inf}
 _SEGMENT = b"\x18\x53\x80\x67"  # the Matroska element that holds one recording
+_ENDLESS_WAV = re.compile(
+    rb"data.[\xef-\xff]\xff\x7f", re.DOTALL
+)  # SoX states just under 2 GiB when it writes to a pipe
 _LONGEST_OVERLAP_S = 0.5
 _LONGEST_TRAILER_BYTES = 1 << 16
 
@@ -36,17 +40,28 @@ _LONGEST_TRAILER_BYTES = 1 << 16
 def open_input(path: Path, format: str | None = None) -> Iterator[InputContainer]:
     if not path.is_file():
         raise MediaError(f"{path} {'is not a file' if path.exists() else 'does not exist'}; check the path")
-    # FFmpeg searches a WAV for hidden DTS, which takes as long as cleaning it. One packet is enough to tell.
-    options = _INPUT_OPTIONS | ({"max_probe_packets": "1"} if path.suffix.lower() == ".wav" else {})
     if path.stat().st_size < TINY_TS_BYTES and re.fullmatch(b"(G.{187})+", path.read_bytes(), re.DOTALL):
         format = "mpegts"
     try:
         # "file:" keeps a colon in the name from being read as a protocol.
-        container = av.open(f"file:{path}", "r", format, options=options)
-    except av.FFmpegError as error:
+        container = av.open(f"file:{path}", "r", format, options=input_options(head_of(path)))
+    except (av.FFmpegError, OSError) as error:
         raise unreadable(path, error.strerror if path.stat().st_size else "it is empty") from error
     with container:
         yield container
+
+
+def head_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(HEAD_BYTES)
+
+
+def input_options(head: bytes) -> dict[str, str]:
+    """FFmpeg's options for an input that starts with these bytes."""
+    if head[8:12] != b"WAVE":
+        return _INPUT_OPTIONS
+    # FFmpeg searches a WAV for hidden DTS, which takes as long as cleaning it. One packet is enough to tell.
+    return _INPUT_OPTIONS | {"max_probe_packets": "1", "ignore_length": "1" if _ENDLESS_WAV.search(head) else "0"}
 
 
 def unreadable(path: Path, cause: str | None) -> MediaError:
@@ -108,7 +123,7 @@ class Clock(NamedTuple):
 
 
 def clock_of(container: InputContainer) -> Clock:
-    if format_of(container) not in _JOINABLE:
+    if format_of(container) not in _JOINABLE or not container.name.startswith("file:"):
         return Clock()
     path = Path(container.name.removeprefix("file:"))
     return Clock() if format_of(container) == "matroska" and _is_one_segment(path) else _scan(path, tuple(stamp(path)))
@@ -181,6 +196,21 @@ def packets(container: InputContainer, streams: Sequence[Stream]) -> Iterator[av
     for stream in container.streams:
         stream.discard = Discard.default if stream.index in wanted else Discard.all
     return container.demux(*streams)
+
+
+def packets_as_they_come(container: InputContainer) -> Iterator[av.Packet]:
+    """Every packet, in one pass. Where the clock restarts, the first stream to cross the joint says by how much."""
+    if format_of(container) not in _JOINABLE:
+        yield from container.demux()
+        return
+    offsets_s, ends_s = [Fraction(0)], dict[int, float]()
+    for packet, number in _numbered(container):
+        if number == len(offsets_s):
+            offsets_s.append(Fraction(ends_s.get(packet.stream_index, max(ends_s.values())) - decode_time_s(packet)))
+        shift(packet, offsets_s[number])
+        if _keeps_time(packet):
+            ends_s[packet.stream_index] = decode_time_s(packet) + float((packet.duration or 1) * packet.time_base)
+        yield packet
 
 
 def shift(packet: av.Packet, by_s: Fraction) -> av.Packet:

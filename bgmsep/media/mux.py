@@ -256,19 +256,14 @@ class _Remux:
             self.notes.append(
                 f"{what} by {-20 * math.log10(gain):.2f} dB so that its peaks fit in {encoding.bits} bits"
             )
-        if encoding.codec != audio.codec and (self.whole or self.is_same_kind):
-            self.notes.append(f"encoded as {encoding.codec}, since {audio.codec} cannot be written there")
-        if encoding.bits and audio.codec.startswith("pcm_") and encoding.bits < audio.bits:
-            self.notes.append(f"reduced from {audio.bits} to {encoding.bits} bits")
-        if encoding.sample_rate != audio.sample_rate:
-            self.notes.append(f"resampled to {encoding.sample_rate} Hz, as {encoding.codec} needs")
+        self.notes += encoding.changes_from(audio, keeps_codec=self.whole or self.is_same_kind)
         # Beside other streams, a late start stays a late start; alone, the audio keeps its leading silence.
         lead = max(audio.lead_samples - round(start_s * audio.sample_rate), 0) * is_timed
         if end_s and lead >= round((end_s - start_s) * audio.sample_rate):
             lead = 0  # or the track would be empty
         priming = round(encoding.priming * audio.sample_rate / encoding.sample_rate)
         skip = max(lead, priming) if lead else priming
-        blocks = _skipping(spool.blocks(gain=gain) if spool else audio.blocks(start_s, end_s), skip)
+        blocks = skipping(spool.blocks(gain=gain) if spool else audio.blocks(start_s, end_s), skip)
         if encoding.codec == "vorbis":  # which is encoded whole before its first packet
             blocks = self._reporting(blocks, audio.sample_rate)
         added, packets = encode(output, blocks, audio, encoding, Fraction(max(skip, 0), audio.sample_rate), self.stack)
@@ -312,19 +307,28 @@ def _is_written_anew(stream: Stream) -> bool:
     return stream.type == "data" and bool(is_chapters or ("timecode" in stream.metadata and not stream.name))
 
 
-def _rising(packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
-    """Muxers refuse a decoding time that repeats, which players put up with. Move it on by one tick."""
-    latest: dict[int, int] = {}
-    for packet in packets:
+class DecodingTimes:
+    """Muxers refuse a decoding time that repeats, which players put up with."""
+
+    def __init__(self) -> None:
+        self._latest: dict[int, int] = {}
+
+    def rising(self, packet: av.Packet) -> av.Packet:
+        """The packet, moved on to one tick after its stream's last if it is no later."""
         if packet.dts is not None and packet.stream and packet.stream.time_base:
             packet.rescale_ts(packet.stream.time_base)
-            packet.dts = latest[packet.stream_index] = max(packet.dts, latest.get(packet.stream_index, -(2**62)) + 1)
+            earliest = self._latest.get(packet.stream_index, -(2**62)) + 1
+            packet.dts = self._latest[packet.stream_index] = max(packet.dts, earliest)
             if packet.pts is not None and packet.pts < packet.dts:
                 packet.pts = packet.dts
-        yield packet
+        return packet
 
 
-def _skipping(blocks: Iterable[np.ndarray], samples: int) -> Iterator[np.ndarray]:
+def _rising(packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
+    return map(DecodingTimes().rising, packets)
+
+
+def skipping(blocks: Iterable[np.ndarray], samples: int) -> Iterator[np.ndarray]:
     """The blocks after their first `samples`; a negative count puts silence in front."""
     for block in blocks:
         yield np.pad(block, ((0, 0), (-samples, 0))) if samples < 0 else block[:, samples:]

@@ -100,6 +100,12 @@ def missing(
         return [f"the tags {', '.join(lost)}"] * bool(lost) + sorted(features - _features(output, has_records))
 
 
+def extras(source: InputContainer) -> list[str]:
+    """Words for all the tags, chapters and covers of `source`."""
+    names = _tags(source, source.streams)
+    return [f"the tags {', '.join(names)}"] * bool(names) + sorted(_features(source, has_records=False))
+
+
 def _tags(container: InputContainer, streams: Iterable[Stream]) -> dict[str, str]:
     groups = [container.metadata, *(stream.metadata for stream in streams if not is_cover(stream))]
     return {k: v for group in groups for k, v in _current(group).items() if v.strip() and not _SET_BY_MUXERS.match(k)}

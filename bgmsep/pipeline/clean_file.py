@@ -64,9 +64,17 @@ def clean_file(
     separator, given = separator_for(method, options)
     job = Job.named(Path(source), None if output is None else Path(output), given)
     check_outputs(job.outputs, [job.source, *given.files], overwrite=given.overwrite)
+    return clean_job(job, separator, progress)
+
+
+def clean_job(
+    job: Job, separator: Separator, progress: Progress | None, check: Callable[[Findings], None] = lambda found: None
+) -> Cleaned:
+    """Write outputs that `check_outputs` has passed, unless `check` objects to what was found."""
     cleaned, drafts = write_drafts(job, separator, progress)
     with publishing(drafts):
-        check_outputs(drafts, overwrite=given.overwrite)  # again, as a long file takes a while
+        check(cleaned.findings)
+        check_outputs(drafts, overwrite=job.options.overwrite)  # again, as a long file takes a while
     return cleaned
 
 

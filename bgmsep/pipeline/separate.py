@@ -35,7 +35,9 @@ def separate(
     events: Sequence[Span] | None = None,
     **options: Any,
 ) -> Separation:
-    """Split audio into its background music and everything else.
+    """Split one recording into its background music and everything else.
+
+    Its rows are channels, which share one decision and one mask. For a batch of clips, call `separate_many`.
 
     Args:
         audio: (samples,) or (channels, samples), as NumPy, CuPy or torch; the same kind comes back.
@@ -53,7 +55,16 @@ def separate(
         >>> np.allclose(result.foreground + result.music, audio, atol=1e-6)
         True
     """
-    return separate_many([audio], sample_rate, method, events=[events], **options)[0]
+    if getattr(audio, "ndim", 0) > 2:
+        raise InputError(
+            f"audio shaped {tuple(audio.shape)} is a batch; give (samples,) or (channels, samples), "
+            "or call separate_many"
+        )
+    result = separate_many([audio], sample_rate, method, events=[events], **options)[0]
+    if result.music.ndim == 2 and (rows := result.music.shape[0]) > 2:
+        note = f"its {rows} rows were taken as the channels of one recording; for a batch, call separate_many"
+        return replace(result, findings=replace(result.findings, notes=(*result.findings.notes, note)))
+    return result
 
 
 def separate_many(
@@ -68,7 +79,8 @@ def separate_many(
     """`separate` for clips of any lengths at one rate, batched on a GPU.
 
     Args:
-        clips: Each is (samples,) or (channels, samples).
+        clips: A list, each (samples,) or (channels, samples); or a batch, (clips, samples) or
+            (clips, channels, samples). Each is cleaned alone. A lone (2, samples) array is two mono clips here.
         events: One list of spans, or None, for each clip.
         label: One class for all, or one for each.
 
@@ -77,6 +89,8 @@ def separate_many(
         [(800,), (2, 90)]
     """
     check_array_options(options)
+    if getattr(clips, "ndim", 2) < 2:
+        raise InputError("this takes several clips, and was given the samples of one; call separate, or pass [clip]")
     (separator, given), originals = separator_for(method, options), list(clips)
     boundaries = [None] * len(originals) if events is None else list(events)
     labels = list(label) if isinstance(label, Iterable) and not isinstance(label, str) else [label] * len(originals)
