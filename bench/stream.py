@@ -2,7 +2,7 @@
 
 Each 10 s clip gets a new stream, so the gains include its start, when it has heard little. "Late" is the shortfall
 in the last 5 s. "Seams" is the power of the removed sound's second difference where two returned blocks meet, over
-that within them: a click shows as far above 0 dB. Speed is by CPU time, for a stream that has been running.
+that in the 3 ms around: clicks show as well above 0 dB. Speed is by CPU time, for a stream that has been running.
 """
 
 import time
@@ -13,7 +13,7 @@ import bgmsep
 from bench.mixtures import LENGTH, RATE, Clip, Corpus, corpus_parser, field_clips, loud_clips
 from bench.score import si_sdr
 
-BLOCK = 1024
+BLOCK, NEAR = 1024, 64  # samples
 SCENES = ("sung", "vlog", "vlog-stereo", "everyday")
 LATE = slice(LENGTH // 2, None)
 
@@ -24,7 +24,7 @@ def returned(stream: bgmsep.Stream, audio: np.ndarray) -> list[np.ndarray]:
 
 
 def row(name: str, clips: list[Clip], separator: bgmsep.Separator, latency_s: float) -> str:
-    gains, late, at_seams, within = [], [], [], []
+    gains, late, seams = [], [], []
     for clip in clips:
         stream = bgmsep.Stream(RATE, clip.mixture.ndim, latency_s, separator)
         blocks = [*returned(stream, clip.mixture), stream.flush()]
@@ -32,11 +32,11 @@ def row(name: str, clips: list[Clip], separator: bgmsep.Separator, latency_s: fl
         before, *after = (si_sdr(sound, clip.event) for sound in (clip.mixture, whole, live))
         gains.append(np.subtract(after, before))
         late.append(np.subtract(*(si_sdr(sound[..., LATE], clip.event[..., LATE]) for sound in (whole, live))))
-        roughness = np.diff(clip.mixture - live, 2) ** 2
-        at_seams.append(roughness[..., np.cumsum([block.shape[-1] for block in blocks[:-1]]) - 1].mean())
-        within.append(roughness.mean())
+        roughness = np.atleast_2d(np.diff(clip.mixture - live, 2) ** 2).sum(0)
+        around = roughness[np.cumsum([block.shape[-1] for block in blocks[:-1]])[:, None] - 1 + np.arange(-NEAR, NEAR)]
+        seams += [powers[NEAR] / powers.mean() for powers in around if powers.any()]
     whole_db, live_db = np.mean(gains, axis=0)
-    figures = (whole_db, live_db, whole_db - live_db, np.mean(late), 10 * np.log10(sum(at_seams) / sum(within)))
+    figures = (whole_db, live_db, whole_db - live_db, np.mean(late), 10 * np.log10(np.mean(seams)))
     return f"| {name} | {' | '.join(f'{figure:.1f}' for figure in figures)} |"
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 import click
 import numpy as np
@@ -73,7 +73,7 @@ def _opened(path: Path, mode: Literal["rb", "wb"]) -> Iterator[BufferedIOBase | 
     with open(standard.fileno() if is_standard(path) else path, mode, closefd=not is_standard(path)) as file:
         if file.isatty():
             raise click.UsageError(at_terminal)
-        yield file
+        yield cast(BufferedIOBase, file)
 
 
 def _clean_whole(
@@ -139,8 +139,8 @@ def _clean_live(
 ) -> None:
     separator, samples = Separator(options), 0
     with ExitStack() as stack:
-        draft = None if outgoing else stack.enter_context(atomic(output, _origins(incoming) if incoming else source))
-        _exit_on_signals(draft)
+        file = outgoing or stack.enter_context(atomic(output, _origins(incoming) if incoming else source))
+        _exit_on_signals(file if isinstance(file, Path) else None)
         if incoming:
             container, head = stack.enter_context(open_pipe(incoming, source))
         else:
@@ -159,8 +159,8 @@ def _clean_live(
 
         for note in relay.notes:
             _say(f"{source}: {note}")
-        notes = relay.write(outgoing or draft, foreground)
-        if draft:
+        notes = relay.write(file, foreground)
+        if not outgoing:
             check_outputs([output], overwrite=options.overwrite)  # again, as it took a while
         notes += check_within(options.ranges, samples / audio.sample_rate)
         check_heard(separator, source, "removed" if outgoing else "written", stream.findings)
