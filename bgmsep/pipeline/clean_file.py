@@ -100,7 +100,7 @@ def write_drafts(
     meter = Meter(progress, total_s, len(sounds), _LOSSLESS_SHARE if encoding.bits else _LOSSY_SHARE)
     with writing(job.output):
         drafts = {output: draft_beside(output, like=[job.source, *partners]) for output in job.outputs}
-    with writing(job.output, *drafts.values()), ExitStack() as stack:
+    with meter, writing(job.output, *drafts.values()), ExitStack() as stack:
         stack.callback(snapshot.check)  # last, and also after an error, which a changed file explains
         background = stack.enter_context(ThreadPoolExecutor(1))  # joined after the spools close, which stops it
 

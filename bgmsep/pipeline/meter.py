@@ -17,6 +17,14 @@ class Meter:
         self._lock = threading.Lock()
         self._stop: BaseException | None = None
 
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        """What `progress` raised leaves as it is, not as a failure to write."""
+        if self._stop:
+            raise self._stop
+
     def separated(self, more_s: float) -> None:
         self._separated_s += more_s / self._tracks
         self._report()

@@ -8,7 +8,7 @@ from typing import Any
 
 from bgmsep.backend.arrays import Array, namespace
 from bgmsep.backend.devices import as_kind_of
-from bgmsep.dsp.channels import as_channels
+from bgmsep.dsp.channels import MOST_CHANNELS, as_channels
 from bgmsep.errors import InputError
 from bgmsep.methods import Method
 from bgmsep.pipeline.chunks import cut, join
@@ -55,10 +55,10 @@ def separate(
         >>> np.allclose(result.foreground + result.music, audio, atol=1e-6)
         True
     """
-    if getattr(audio, "ndim", 0) > 2:
+    shape = tuple(getattr(audio, "shape", ()))
+    if len(shape) > 2 or (len(shape) == 2 and MOST_CHANNELS < shape[0] < shape[1]):
         raise InputError(
-            f"audio shaped {tuple(audio.shape)} is a batch; give (samples,) or (channels, samples), "
-            "or call separate_many"
+            f"audio shaped {shape} is a batch; give (samples,) or (channels, samples), or call separate_many"
         )
     result = separate_many([audio], sample_rate, method, events=[events], **options)[0]
     if result.music.ndim == 2 and (rows := result.music.shape[0]) > 2:

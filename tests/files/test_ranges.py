@@ -161,9 +161,9 @@ def test_progress_rises_to_the_whole_and_can_cancel_at_any_point(tmp_path, name)
         def cancel(done_s, total_s, made=made, last=last):
             made.append(done_s)
             if len(made) == last:
-                raise KeyboardInterrupt
+                raise InterruptedError
 
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(InterruptedError):
             clean_file(source, tmp_path / name, halve, progress=cancel)
         assert len(made) == last
         assert visible_files(tmp_path) == ["a.wav"]

@@ -89,7 +89,8 @@ def test_a_batch_is_told_from_channels():
     batch = np.ones((4, 100), np.float32)
     assert "separate_many" in separate(batch, LOW, halve).findings.notes[0]
     assert [result.music.shape for result in separate_many(batch, LOW, halve)] == [(100,)] * 4
-    with pytest.raises(InputError, match="separate_many"):
-        separate(batch[:, None], LOW, halve)
+    for plain_batch in (batch[:, None], np.ones((64, 100))):
+        with pytest.raises(InputError, match="separate_many"):
+            separate(plain_batch, LOW, halve)
     with pytest.raises(InputError, match=r"pass \[clip\]"):
         separate_many(batch[0], LOW, halve)
