@@ -8,7 +8,7 @@ import pytest
 
 # Each may import only itself and those after it.
 BGMSEP = [
-    "__main__", "cli", "batch", "report", "pipeline", "methods", "tracks", "models", "bank", "media", "synthetic",
+    "__main__", "cli", "batch", "report", "pipeline", "methods", "tracks", "bank", "models", "media", "synthetic",
     "dsp", "backend", "support", "errors",
 ]  # fmt: skip
 AVEL = [

@@ -14,16 +14,15 @@ from threadpoolctl import threadpool_limits
 
 import bgmsep
 from bgmsep.backend.transfers import Resident
-from bgmsep.bank import database
-from bgmsep.bank.templates import MOST_TEMPLATES, RATE, Cluster, describe, summarise
+from bgmsep.bank import database, instruments
 from bgmsep.bank.tracks import EncodedTrack, StoredTracks, Track, audio_digest, encode_file, store
 from bgmsep.dsp.bands import BANDS
+from bgmsep.dsp.templates import LONGEST_SOUND_S, MOST_TEMPLATES, RATE, Cluster, describe, summarise
 from bgmsep.errors import BankError
 from bgmsep.support.files import PathLike, Snapshot, digest, identity, restrict
 from bgmsep.support.threads import prefetch, usable_cores
 
 STARTER = Path(__file__).with_name("starter.bank")
-_LONGEST_SOUND_S = 600  # of each event recording
 _MOST_THREADS = 4  # each holds a whole track
 
 
@@ -174,7 +173,7 @@ class Bank:
         self._forget()
 
     def _forget(self) -> None:
-        for derived in ("templates", "template_table", "music", "digest"):
+        for derived in ("templates", "template_table", "musical_labels", "musical_tables", "music", "digest"):
             self.__dict__.pop(derived, None)
 
     @cached_property
@@ -189,6 +188,17 @@ class Bank:
         return Resident(
             np.stack([np.resize(spectra.T, (MOST_TEMPLATES, BANDS)) for spectra in self.templates.values()])
         )
+
+    @cached_property
+    def musical_labels(self) -> list[str]:
+        """The classes that the network takes for music, such as instruments."""
+        with database.reporting(self.path, TypeError):
+            return instruments.musical(self._connection, self.labels)
+
+    @cached_property
+    def musical_tables(self) -> instruments.Notes:
+        places = [self.labels.index(label) for label in self.musical_labels]
+        return instruments.Notes.of([self.templates[label].T for label in self.musical_labels], places)
 
     @cached_property
     def music(self) -> StoredTracks:
@@ -251,6 +261,7 @@ class Bank:
             for query in ("SELECT * FROM classes ORDER BY label", "SELECT name, digest FROM tracks ORDER BY id"):
                 for row in self._connection.execute(query):
                     hashed.update(repr(row).encode())
+        hashed.update("".join(map(repr, self.musical_labels)).encode())
         return hashed.hexdigest()[:32]
 
     def _clusters(self) -> dict[str, Cluster]:
@@ -278,6 +289,7 @@ class Bank:
                 if sound.any():
                     execute("INSERT OR IGNORE INTO excerpts VALUES (?, ?, ?)", (file, *map(float, _span(excerpt))))
                     if execute("INSERT OR IGNORE INTO sounds VALUES (?, ?)", (label, _digest_of(sound))).rowcount:
+                        instruments.record(self._connection, label, sound)
                         yield describe(sound)
                 progress(path)
 
@@ -310,7 +322,7 @@ def _read(excerpt: Excerpt) -> np.ndarray:
 
 
 def _span(excerpt: Excerpt) -> tuple[float, float]:
-    return excerpt.start_s, min(excerpt.end_s, excerpt.start_s + _LONGEST_SOUND_S)
+    return excerpt.start_s, min(excerpt.end_s, excerpt.start_s + LONGEST_SOUND_S)
 
 
 def _class_item(label: str, sounds: int) -> str:

@@ -32,6 +32,7 @@ _OPTIONAL_TABLES = {
     "checksums": "item TEXT PRIMARY KEY, crc INTEGER NOT NULL",
     "excerpts": "file TEXT NOT NULL, start_s REAL NOT NULL, end_s REAL NOT NULL, PRIMARY KEY (file, start_s, end_s)",
     "learned": "digest TEXT PRIMARY KEY, clips INTEGER NOT NULL",
+    "music_shares": "label TEXT NOT NULL, share REAL NOT NULL",  # of a class's first few recordings
 }
 
 

@@ -9,6 +9,7 @@ import click
 import bgmsep
 from bgmsep.cli.common import (
     PATH,
+    FileOrRange,
     Range,
     Stretch,
     Time,
@@ -26,6 +27,7 @@ Examples:
   bgmsep clean talk.mp4                        writes talk.clean.mp4
   bgmsep clean talk.mp4 --reference song.mp3   cancels that song, and nothing else
   bgmsep clean talk.mp4 --only 1:10-1:40       cleans that passage; the whole file comes back
+  bgmsep clean gig.mp4 --example guitar.wav    keeps that sound, though it is music
   bgmsep clean clips/ -o cleaned/              mirrors the tree; run again to resume
   ffmpeg -i in.mov -f wav - | bgmsep clean - -o - --format flac > out.flac
 """
@@ -58,6 +60,13 @@ Examples:
 @click.option("--keep", type=Range(), multiple=True, help="Leave this as it is, as 0-12. Repeatable.")
 @click.option(
     "--event", "events", type=Stretch(), multiple=True, help="Where the wanted sound is, as 2.0:7.5. Repeatable."
+)
+@click.option(
+    "--example",
+    "examples",
+    type=FileOrRange(),
+    multiple=True,
+    help="A music-free sample of the sound to keep, even an instrument: a file, or 0:05-0:12 of the input. Repeatable.",
 )
 @click.option("--reference", type=PATH, multiple=True, help="A song to cancel exactly; other music stays. Repeatable.")
 @click.option("--all-music", is_flag=True, help="With known tracks, also remove other music, even under them.")

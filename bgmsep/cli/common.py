@@ -79,6 +79,14 @@ class Range(click.ParamType):
             self.fail(str(error), param, ctx)
 
 
+class FileOrRange(Range):
+    name = "file|start-end"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        is_range = re.fullmatch(r"[\d:.,\s–-]+", value) and not Path(value).exists()
+        return super().convert(value, param, ctx) if is_range else Path(value)
+
+
 def is_standard(path: Path) -> bool:
     return str(path) in ("-", "/dev/stdin", "/dev/stdout")
 

@@ -1,9 +1,12 @@
-"""Read users' arrays as floating-point (channels, samples)."""
+"""Read users' arrays as floating-point (channels, samples), and check their rates."""
+
+import numpy as np
 
 from bgmsep.backend.arrays import Array, any_or_on_gpu, as_float, namespace, squared_norm
 from bgmsep.errors import InputError
 
 MOST_CHANNELS = 32
+RATES = range(4_000, 384_001)
 
 
 def as_channels(audio: Array, name: str = "audio") -> Array:
@@ -39,3 +42,9 @@ def downmix(audio: Array) -> Array:
     mean = xp.mean(as_float(audio), axis=-2)
     cancels = squared_norm(mean) < 0.02 * squared_norm(first)
     return xp.where(cancels[..., None], first, mean) if any_or_on_gpu(cancels) else mean
+
+
+def checked_rate(sample_rate: int) -> int:
+    if not isinstance(sample_rate, int | float | np.number) or sample_rate not in RATES:
+        raise InputError(f"a sample rate of {sample_rate!r} Hz is not usable; give one from 4000 to 384000")
+    return int(sample_rate)

@@ -9,9 +9,9 @@ from bgmsep.methods.interface import Clips, Deferred, Estimate, Guide
 from bgmsep.methods.prediction import MaskEstimate, predict
 from bgmsep.methods.reporting import report_other_music
 from bgmsep.methods.self_nmf import self_nmf
+from bgmsep.methods.template_choice import has_templates
 from bgmsep.methods.template_nmf import template_nmf
 
-_MATCHING = 0.9  # the similarity from which a class's templates help
 _FEWEST_UNCOVERED = 12  # frames; fewer are just the end of a fade
 _RESIDUE = 0.02  # of a cancelled track's power; music fainter than this may be what is left of the track
 _SMOOTHING = 21  # frames on each side
@@ -37,8 +37,8 @@ def auto(clips: Clips, guide: Guide) -> Estimate:
 
 
 def _mask(clips: Clips, guide: Guide, prediction: MaskEstimate) -> Estimate:
-    if guide.bank and guide.bank.labels:
-        return template_nmf(clips, guide, prediction, least_similarity=_MATCHING)
+    if has_templates(clips, guide):
+        return template_nmf(clips, guide, prediction, if_matching=True)
     return self_nmf(clips, guide, prediction)
 
 

@@ -39,6 +39,7 @@ class Clips:
     outside: Array  # (clips, frames): 1 where the whole frame is clear of the marked events
     classes: Array  # (clips,): each label's place in the bank, or -1
     samples: Lengths = UNPADDED
+    example: Array | None = None  # (clips, BANDS, n): templates of the sound to keep, if the user gave examples
 
     def __len__(self) -> int:
         return self.audio.shape[0]

@@ -13,7 +13,8 @@ from bgmsep.methods.masking import fade
 from bgmsep.methods.prediction import MaskEstimate, predict
 from bgmsep.methods.reporting import no_music, report
 from bgmsep.methods.self_nmf import Fitter
-from bgmsep.methods.template_nmf import GUIDED, PLAIN, choose_templates
+from bgmsep.methods.template_choice import choose_templates, has_templates
+from bgmsep.methods.template_nmf import GUIDED, PLAIN
 
 _TOTAL_STEP = 4.5  # over the clip: enough to converge, and little enough to average over all of it
 _FRAMES_AT_ONCE = 336  # of noise; more than any chunk has, so that one table serves all
@@ -25,7 +26,7 @@ def lms(clips: Clips, guide: Guide) -> Estimate:
         return _with_templates(clips, guide, predict(clips, guide, or_plain=True))
     estimate, music_active = cancel_tracks(clips, guide)
     unmatched = ~namespace(music_active).any(music_active, axis=1, keepdims=True)
-    if guide.bank and guide.bank.labels and any_or_on_gpu(unmatched):
+    if has_templates(clips, guide) and any_or_on_gpu(unmatched):
         return estimate.plus(_with_templates(clips, guide, predict(clips, guide, or_plain=True).within(unmatched)))
     return estimate
 

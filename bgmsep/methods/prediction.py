@@ -6,6 +6,7 @@ from bgmsep.backend.arrays import HUGE, Array, as_float, as_index, at_least, cli
 from bgmsep.dsp.lengths import Lengths
 from bgmsep.errors import InputError
 from bgmsep.methods.interface import Clips, Guide
+from bgmsep.models.prior import NetworkOutput
 
 _LIKELY, _SURE, _CERTAIN = -1.0, 3.5, 9.0  # logits of the music activity
 _EVIDENCE = 40  # logits above _SURE, summed over a stretch's frames; less in a clip under 100 frames
@@ -41,13 +42,17 @@ def predict(clips: Clips, guide: Guide, *, or_plain: bool = False) -> MaskEstima
     >>> result = bgmsep.separate(np.ones(44100), 44100, show)
     (1, 256, 23)
     """
-    xp = namespace(clips.audio)
-    energy = xp.sum(clips.band_power, axis=-2)
     if guide.prior is None and not or_plain:
         raise InputError("this method needs the network; leave out --no-prior, or use the method self-nmf")
     if guide.prior is None:
-        return _without_network(energy, clips.outside, clips.frames)
-    output = guide.prior.predict(clips.spectrum, clips.cell_power, clips.band_power, clips.frames)
+        return _without_network(clips)
+    return from_network(clips, guide.prior.predict(clips.spectrum, clips.cell_power, clips.band_power, clips.frames))
+
+
+def from_network(clips: Clips, output: NetworkOutput) -> MaskEstimate:
+    """Decide from the network's `output` in which frames music plays."""
+    xp = namespace(clips.audio)
+    energy = xp.sum(clips.band_power, axis=-2)
     logits = xp.where(energy > 0, clip(output.music_logits, -_CERTAIN, _CERTAIN), xp.full_like(energy, -2.0))
     music_active = clips.frames.dilate(_music_stretches(logits, clips.frames), _MARGIN)
     return MaskEstimate(music_active, output.mask, clips.outside[:, None, :], output.music_logits)
@@ -63,9 +68,10 @@ def _music_stretches(logits: Array, frames: Lengths) -> Array:
     return likely & (evidence > _EVIDENCE * clip(frames.count(logits) / 100, 0.0, 1.0))
 
 
-def _without_network(energy: Array, outside: Array, frames: Lengths) -> MaskEstimate:
+def _without_network(clips: Clips) -> MaskEstimate:
     """The paper's assumption: music plays throughout, and alone outside the event."""
-    xp = namespace(energy)
+    xp, outside, frames = namespace(clips.audio), clips.outside, clips.frames
+    energy = xp.sum(clips.band_power, axis=-2)
     ascending = xp.sort(xp.where(frames.valid(energy), energy, xp.full_like(energy, HUGE)), axis=-1)
     quiet = energy <= xp.take_along_axis(ascending, as_index(_QUIETEST * (frames.count(energy) - 1)), axis=-1)
     is_marked = xp.sum(outside, axis=-1, keepdims=True) >= _FEWEST_OUTSIDE

@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bgmsep.backend.arrays import Array, namespace, sigmoid
+from bgmsep.backend.arrays import Array, namespace, power, sigmoid
 from bgmsep.backend.transfers import Resident
+from bgmsep.dsp import bands
 from bgmsep.dsp.lengths import UNPADDED, Lengths
+from bgmsep.dsp.stft import Stft
 from bgmsep.errors import InputError
 from bgmsep.models.calibration import Calibration
-from bgmsep.models.features import input_planes
+from bgmsep.models.features import PLANES, input_planes
 from bgmsep.models.registry import SHIPPED
 from bgmsep.models.unet import FORMAT_1, Architecture, UNet
 from bgmsep.support.files import PathLike, atomic, check_kind, digest
@@ -90,6 +92,17 @@ class Prior:
     @cached_property
     def digest(self) -> str:
         return digest(self.path)
+
+    @property
+    def takes_templates(self) -> bool:
+        """Weights of format 1 do not."""
+        return self.architecture.planes == PLANES
+
+    def music_share(self, sound: np.ndarray) -> float:
+        """The share of a mono sound at 44.1 kHz that is taken for music."""
+        spectrum = Stft.for_rate(44100).forward(sound[None, None] / np.abs(sound).max())
+        band_power = bands.pool(cell_power := power(spectrum[:, 0]))
+        return 1 - float(np.average(self.predict(spectrum, cell_power, band_power).mask, weights=band_power))
 
     def predict(
         self,

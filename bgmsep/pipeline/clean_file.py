@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bgmsep.errors import InputError
-from bgmsep.media import AudioStream
+from bgmsep.media import AudioStream, read
 from bgmsep.media.codecs import choose_encoding
 from bgmsep.media.containers import Target, target_for
 from bgmsep.media.mux import keeps_every_stream, write_like
@@ -208,6 +208,9 @@ def _separate(
     with _filling(spools, job.source):
         recording = Recording(rate, replace(options, start_s=position / rate))
         recording.check_times(duration_s)
+        separator.read_examples(
+            recording, lambda on, off: read(job.source, track=sound.track, start_s=on, end_s=off)[0]
+        )
         blocks = sound.blocks(position / rate, options.end_s and options.end_s + context_s)
         for stems in separator.stream(blocks, recording):
             wanted = slice(max(start - position, 0), None if end is None else max(end - position, 0))

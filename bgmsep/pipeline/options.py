@@ -13,6 +13,7 @@ from bgmsep.backend.devices import Device
 from bgmsep.errors import InputError
 from bgmsep.methods import Method
 from bgmsep.models.registry import SHIPPED
+from bgmsep.pipeline.examples import as_examples, is_stretch
 from bgmsep.pipeline.ranges import Envelope, Range, as_ranges, as_text
 from bgmsep.support import PathLike, Span
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 Song: TypeAlias = PathLike | tuple[Array, int]
 
-SEPARATOR_OPTIONS = ("method", "bank", "reference", "all_music", "strength", "prior", "device")
+SEPARATOR_OPTIONS = ("method", "bank", "reference", "examples", "all_music", "strength", "prior", "device")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Options:
         method: "auto", "neural", "self-nmf", "template-nmf", "lms", "cancel", a plugin's name, or a function.
         bank: Event templates and music tracks, as a `Bank` or its path.
         reference: The song to remove, as a path or (array, sample_rate); or a list of songs. Other music stays.
+        examples: Music-free samples of the sound to keep: paths, (array, sample_rate), or (start_s, end_s) of the
+            input. They take the place of a bank's classes.
         all_music: Beside known tracks, also remove other music, even where the two overlap.
         strength: The share of the music to remove; 0 leaves the audio alone.
         prior: The network: "small", or the path of weights from `bgmsep train`. False runs the plain method.
@@ -71,9 +74,11 @@ class Options:
     overwrite: bool = False
     only: Sequence[Range] | None = None
     keep: Sequence[Span] = ()
+    examples: Any = ()  # held as a tuple
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "reference", _as_songs(self.reference))
+        object.__setattr__(self, "examples", as_examples(self.examples))
         object.__setattr__(self, "events", _as_spans(self.events))
         object.__setattr__(self, "only", as_ranges("only", self.only))
         object.__setattr__(self, "keep", as_ranges("keep", self.keep) or ())
@@ -83,6 +88,8 @@ class Options:
             raise InputError("the part to clean is empty; give a start from 0, and an end after it")
         if self.reference and self.method in ("neural", "self-nmf", "template-nmf"):
             raise InputError(f"{self.method} cannot use a reference; use the method auto or lms")
+        if self.examples and self.method in ("neural", "self-nmf", "cancel"):
+            raise InputError(f"{self.method} cannot use an example; use the method auto or template-nmf")
         if self.method in ("cancel", "lms") and self.all_music:
             raise InputError(f"{self.method} uses no mask, so it cannot remove all music; use the method auto")
 
@@ -108,7 +115,8 @@ class Options:
     @property
     def files(self) -> list[Path]:
         """The inputs that these options name."""
-        return [Path(given) for given in (self.bank, *self.reference, self.prior) if isinstance(given, str | Path)]
+        named = self.bank, *self.reference, *self.examples, self.prior
+        return [Path(given) for given in named if isinstance(given, str | Path)]
 
     def for_separator(self) -> "Options":
         """Without all that is about one recording or its output."""
@@ -117,13 +125,13 @@ class Options:
     def for_workers(self) -> "Options":
         """With absolute paths, which a process in another folder or on another machine can load."""
         bank = getattr(self.bank, "path", self.bank)
-        if (self.bank is not None and bank is None) or not all(
-            isinstance(s, str | os.PathLike) for s in self.reference
-        ):
-            raise InputError("many files need their bank and references as files; save them, and give the paths")
+        sounds = *self.reference, *(one for one in self.examples if not is_stretch(one))
+        if (self.bank is not None and bank is None) or not all(isinstance(one, str | os.PathLike) for one in sounds):
+            raise InputError("many files need their bank, references and examples as files; save them, and give paths")
         prior = self.prior if isinstance(self.prior, bool) or self.prior in SHIPPED else Path(self.prior).absolute()
         songs = tuple(Path(song).absolute() for song in self.reference)
-        return replace(self, bank=bank and Path(str(bank)).absolute(), reference=songs, prior=prior)
+        examples = tuple(one if is_stretch(one) else Path(one).absolute() for one in self.examples)
+        return replace(self, bank=bank and Path(str(bank)).absolute(), reference=songs, examples=examples, prior=prior)
 
 
 def check_array_options(names: Iterable[str]) -> None:

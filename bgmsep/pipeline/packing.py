@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,11 +25,13 @@ class ChunkRequest(NamedTuple):
     events: Sequence[Span] | None = None  # in the chunk's own time
     label: str | None = None
     start_s: float = 0.0  # in the recording
+    example: np.ndarray | None = None  # templates (BANDS, n) of the sound to keep
 
     @property
     def kind(self) -> tuple:
         """Chunks of one kind can share a batch."""
-        return self.sample_rate, self.audio.shape[0], str(self.audio.dtype), str(self.audio.device)
+        templates = 0 if self.example is None else self.example.shape[1]
+        return self.sample_rate, self.audio.shape[0], str(self.audio.dtype), str(self.audio.device), templates
 
 
 class Packed(NamedTuple):
@@ -43,19 +45,23 @@ def pack(requests: Sequence[ChunkRequest], guide: Guide, device: Device) -> Pack
     stft, is_even = Stft.for_rate(first.sample_rate), len(set(lengths)) == 1
     step = 1 if is_even else _PADDING_HOPS * stft.hop_samples
     shape = len(requests), first.audio.shape[0], step * math.ceil(max(lengths) / step)
-    marks = np.stack([_marks(request, guide, stft, shape[-1]) for request in requests])
+    frames = stft.frame_count(shape[-1])
+    rows = [_tables(request, guide, stft, frames) for request in requests]
+    tables = {name: np.stack([row[name] for row in rows], dtype=np.float32) for name in rows[0]}
+    flat = np.concatenate(list(tables.values()), axis=None)
     if is_on_host(first.audio):
-        staging = device.staging(math.prod(shape) + marks.size, first.audio.dtype)
-        audio, room = split(staging, [shape, marks.shape])
-        room[...] = marks
+        staging = device.staging(math.prod(shape) + flat.size, first.audio.dtype)
+        audio, room = split(staging, [shape, flat.shape])
+        room[...] = flat
         _fill(audio, requests)
-        audio, marks = split(device.upload(staging), [shape, marks.shape])
+        audio, flat = split(device.upload(staging), [shape, flat.shape])
     else:
         audio = namespace(first.audio).empty(shape, dtype=first.audio.dtype, device=first.audio.device)
-        marks = like(marks, audio)
+        flat = like(flat, audio)
         _fill(audio, requests)
 
-    xp, marks = namespace(audio), as_float(marks)
+    xp = namespace(audio)
+    tables = dict(zip(tables, split(as_float(flat), [table.shape for table in tables.values()]), strict=True))
     peaks = xp.maximum(xp.max(audio, axis=(1, 2), keepdims=True), -xp.min(audio, axis=(1, 2), keepdims=True))
     is_finite = xp.isfinite(peaks)
     if any_or_on_gpu(~is_finite):
@@ -64,8 +70,9 @@ def pack(requests: Sequence[ChunkRequest], guide: Guide, device: Device) -> Pack
     scales = 2 ** xp.ceil(xp.log2(clip(peaks, 1e-36, 1e36)))
     audio /= scales
     events, labels = [request.events for request in requests], [request.label for request in requests]
-    samples = UNPADDED if is_even else Lengths(marks[:, 0])
-    clips = Clips(as_float(audio), first.sample_rate, lengths, events, labels, marks[:, 2:], marks[:, 1], samples)
+    samples = UNPADDED if is_even else Lengths(tables["length"])
+    known = tables["outside"], tables["class"], samples, tables.get("example")
+    clips = Clips(as_float(audio), first.sample_rate, lengths, events, labels, *known)
     return Packed(clips, scales, is_finite)
 
 
@@ -77,14 +84,14 @@ def _fill(batch: Array, requests: Sequence[ChunkRequest]) -> None:
             batch[number, :, length:] = 0
 
 
-def _marks(request: ChunkRequest, guide: Guide, stft: Stft, padded: int) -> np.ndarray:
-    """The chunk's length, its label's place in the bank, and a 1 for each whole frame that is clear of every event."""
+def _tables(request: ChunkRequest, guide: Guide, stft: Stft, padded_frames: int) -> dict[str, Any]:
+    """What goes to the device beside the chunk's audio. `Clips` describes each."""
     length, hop_s = request.audio.shape[-1], stft.hop_samples / request.sample_rate
-    frames = np.arange(stft.frame_count(padded))
+    frames = np.arange(padded_frames)
     outside = (frames < stft.frame_count(length)) & (request.events is not None)
     for start_s, end_s in request.events or ():
         outside &= (frames * hop_s < start_s - hop_s) | (frames * hop_s > end_s + hop_s)
     labels = [] if request.label is None else guide.template_bank.labels
-    return np.concatenate(
-        [[length, labels.index(request.label) if request.label in labels else -1], outside], dtype=np.float32
-    )
+    place = labels.index(request.label) if request.label in labels else -1
+    tables = {"length": length, "class": place, "outside": outside, "example": request.example}
+    return {name: table for name, table in tables.items() if table is not None}

@@ -7,6 +7,7 @@ import numpy as np
 
 from bgmsep.backend.arrays import Array, namespace
 from bgmsep.backend.transfers import like, to_numpy
+from bgmsep.dsp.channels import checked_rate
 from bgmsep.errors import InputError
 from bgmsep.pipeline.chunks import Chunk, Crossfader
 from bgmsep.pipeline.engine import Result
@@ -15,7 +16,6 @@ from bgmsep.pipeline.packing import ChunkRequest
 from bgmsep.pipeline.ranges import Envelope, check_within
 from bgmsep.support.findings import Findings
 
-RATES = range(4_000, 384_001)
 _MOST_PARTS = 500  # findings that are held before they are merged, so that an endless stream's do not pile up
 
 
@@ -37,6 +37,7 @@ class Recording:
 
     sample_rate: int
     options: Options = field(default_factory=Options)
+    example: np.ndarray | None = field(default=None, init=False)  # templates; see `Separator.read_examples`
     _fader: Crossfader = field(default_factory=Crossfader)
     _parts: list[Findings] = field(default_factory=list)
     _energy: float = 0.0
@@ -106,9 +107,3 @@ class Recording:
     def _place_of(self, chunk: Chunk) -> int:
         """The sample of the file with which the chunk's own part starts."""
         return round(self.options.start_s * self.sample_rate) + chunk.start + chunk.context
-
-
-def checked_rate(sample_rate: int) -> int:
-    if not isinstance(sample_rate, int | float | np.number) or sample_rate not in RATES:
-        raise InputError(f"a sample rate of {sample_rate!r} Hz is not usable; give one from 4000 to 384000")
-    return int(sample_rate)

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from bgmsep.backend.arrays import Array, namespace
@@ -45,8 +46,8 @@ def separate(
         sample_rate: In Hz.
         method: "auto", "neural", "self-nmf", "template-nmf", "lms", "cancel", a plugin's name, or a `Separator`.
         events: [(start_s, end_s), ...] where the wanted sound is, if known.
-        **options: `only`, `keep`, `bank`, `label`, `reference`, `all_music`, `strength`, `prior` and `device`, as in
-            `Options`.
+        **options: `only`, `keep`, `bank`, `label`, `examples`, `reference`, `all_music`, `strength`, `prior` and
+            `device`, as in `Options`.
 
     Example:
         >>> from bgmsep.media import read
@@ -116,11 +117,16 @@ def separate_many(
         ]
 
 
+def _between(audio: Array, sample_rate: int, start_s: float, end_s: float) -> Array:
+    return audio[:, round(start_s * sample_rate) : round(end_s * sample_rate)]
+
+
 def _stems(separator: Separator, arrays: list[Array], recordings: list[Recording]) -> Iterator[list[Array]]:
     """Each array's foreground and music, in its own shape."""
     audios, blocks = [as_channels(array) for array in arrays], defaultdict(list)
     for recording, audio in zip(recordings, audios, strict=True):
         recording.check_times(audio.shape[-1] / recording.sample_rate)
+        separator.read_examples(recording, partial(_between, audio, recording.sample_rate))
     # Like goes with like, so that a GPU's batches need little padding.
     alike = sorted(zip(recordings, audios, strict=True), key=lambda pair: (str(pair[1].dtype), pair[1].shape))
     for recording, *stems in separator.run((r, chunk) for r, audio in alike for chunk in cut([audio], r.sample_rate)):

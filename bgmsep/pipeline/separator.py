@@ -15,7 +15,7 @@ import bgmsep
 from bgmsep.backend.arrays import Array
 from bgmsep.backend.devices import CPU, choose_device
 from bgmsep.backend.transfers import to_numpy
-from bgmsep.dsp.channels import as_channels
+from bgmsep.dsp.channels import as_channels, checked_rate
 from bgmsep.errors import InputError
 from bgmsep.methods import Guide, Method, load_method
 from bgmsep.methods.cancel import has_tracks
@@ -23,10 +23,11 @@ from bgmsep.methods.reporting import no_music
 from bgmsep.models.prior import Prior
 from bgmsep.pipeline.chunks import Chunk, cut
 from bgmsep.pipeline.engine import Engine, Result
+from bgmsep.pipeline.examples import Examples, Reader
 from bgmsep.pipeline.gpu_batch import BatchEngine
 from bgmsep.pipeline.options import SEPARATOR_OPTIONS, Options, Song
 from bgmsep.pipeline.packing import ChunkRequest
-from bgmsep.pipeline.recording import Recording, checked_rate
+from bgmsep.pipeline.recording import Recording
 from bgmsep.support import digest
 from bgmsep.support.findings import Findings
 
@@ -42,7 +43,7 @@ class Separator:
     Args:
         method: A method, or whole `Options`.
         threads: For the chunks of one recording on the CPU; by default those that BLAS may use, up to four.
-        **options: `bank`, `reference`, `all_music`, `strength`, `prior` and `device`, as in `Options`.
+        **options: `bank`, `reference`, `examples`, `all_music`, `strength`, `prior` and `device`, as in `Options`.
 
     Example:
         >>> separator = bgmsep.Separator(reference="song.mp3")
@@ -57,6 +58,7 @@ class Separator:
         bank = bgmsep.Bank.load(given.bank) if isinstance(given.bank, str | os.PathLike) else given.bank
         names = [f"reference {n + 1}" for n in range(len(given.reference))] if given.reference[1:] else ["reference"]
         self.guide = Guide(prior, bank, list(map(_load_song, given.reference, names)), given.all_music)
+        self._examples = Examples(given.examples)
         # A folder job's workers swap this for the GPU server.
         self.engine: Callable[[Iterable[ChunkRequest]], Iterator[Result]] = (
             Engine if self.device is CPU else BatchEngine
@@ -65,6 +67,14 @@ class Separator:
     @property
     def cancels_tracks(self) -> bool:
         return self.method in map(load_method, ("auto", "cancel", "lms"))
+
+    def read_examples(self, recording: Recording, read: Reader) -> None:
+        """Before a recording is run, take the examples that are stretches of it from `read(start_s, end_s)`.
+
+        >>> separator, recording = bgmsep.Separator(examples=[(0, 2)]), bgmsep.Recording(44_100)
+        >>> separator.read_examples(recording, lambda start_s, end_s: bgmsep.media.read("in.wav", end_s=end_s)[0])
+        """
+        recording.example = self._examples.templates(read, recording.sample_rate)
 
     def stream(self, blocks: Iterable[Array], recording: Recording) -> Iterator[tuple[Array, Array]]:
         """Turn (channels, samples) blocks into (foreground, music) blocks, in memory that does not grow."""
@@ -78,7 +88,8 @@ class Separator:
         def requests(run: Iterable[tuple[Recording, Chunk]]) -> Iterator[ChunkRequest]:
             for recording, chunk in run:
                 waiting.append((recording, chunk))
-                yield recording.request_for(chunk)
+                example = self._examples.shared if recording.example is None else recording.example
+                yield recording.request_for(chunk)._replace(example=example)
 
         for is_wanted, run in itertools.groupby(work, lambda item: item[0].wants(item[1], self.options.strength)):
             for result in (self.engine if is_wanted else _ONLY_CHECK)(requests(run)):
@@ -116,6 +127,7 @@ class Separator:
             "reference": " ".join(digest(Path(song)) for song in options.reference) or None,
             "all_music": options.all_music,
             **options.range_settings,
+            **self._examples.settings,
         }
 
 

@@ -6,8 +6,7 @@ import pytest
 import bgmsep
 from bgmsep import InputError, MediaError, separate
 from bgmsep.backend.arrays import power, sum_channels
-from bgmsep.bank import templates
-from bgmsep.dsp import bands
+from bgmsep.dsp import bands, templates
 from bgmsep.models.features import MONO_PLANES, PLANES, input_planes
 from bgmsep.models.prior import Prior
 from bgmsep.models.registry import SHIPPED

@@ -8,8 +8,7 @@ import soxr
 from scipy import signal
 
 from bgmsep.backend.arrays import TINY, power
-from bgmsep.bank import templates
-from bgmsep.dsp import bands
+from bgmsep.dsp import bands, templates
 from bgmsep.dsp.stft import Stft, fast_length
 from bgmsep.models.training.library import Library, Take, join
 from bgmsep.synthetic.sounds import RATE, Rng, log_uniform
