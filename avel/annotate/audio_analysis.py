@@ -8,17 +8,13 @@ import soundfile
 import soxr
 
 from avel.annotate.store import Suggestion
-from bgmsep import Options, Recording, Separator, Stft, downmix
+from bgmsep import Options, Recording, Separator, downmix, web
 from bgmsep.media import VideoSource
 from bgmsep.support import Span
 
 RATE = 32_000
-ROWS = 128
-_STFT = Stft(256, 4)
-_MOST_COLUMNS = 16_000  # browsers limit the width of a canvas
-_BLOCK_FRAMES = 4000
-_KNEE_HZ = 700  # rows are spaced evenly below it, and by octaves above: the mel scale
-_RANGE_DB = 70
+_FINEST_COLUMN_S, _MOST_COLUMNS = 0.008, 16_000
+_BLOCK_S = 30
 _STEP_S = 0.02
 _LONGEST_PAUSE_S = 1.5  # within one event
 _LEAST_CONTRAST_DB = 10
@@ -59,17 +55,7 @@ def loudest_stretch(power: np.ndarray) -> Span:
 
 
 def draw(wav: Path) -> np.ndarray:
-    """uint8 (2, 1 + ROWS, columns): for each channel, the waveform's peaks, then the spectrogram from the top."""
-    hop = _STFT.hop_samples
-    frames_each = math.ceil(soundfile.info(wav).frames / hop / _MOST_COLUMNS)
-    edges_hz = np.geomspace(_KNEE_HZ, _KNEE_HZ + RATE / 2, ROWS, endpoint=False) - _KNEE_HZ
-    edges = np.rint(edges_hz / RATE * _STFT.window_samples).astype(int)
-    peaks, levels = [], []
-    for block in soundfile.blocks(wav, hop * frames_each * math.ceil(_BLOCK_FRAMES / frames_each), dtype="float32"):
-        starts = np.arange(0, len(block), hop * frames_each)
-        peaks.append(np.maximum.reduceat(np.abs(block.T), starts, axis=-1))
-        rows = np.maximum.reduceat(np.abs(_STFT.forward(block.T)), edges, axis=1)
-        levels.append(np.maximum.reduceat(rows, starts // hop, axis=-1))
-    peak, level = (np.concatenate(parts, axis=-1) for parts in (peaks, levels))
-    brightness = 1 + 20 * np.log10(level[:, ::-1] / (level.max() + 1e-9) + 1e-9) / _RANGE_DB
-    return (255 * np.concatenate([peak[:, None] / (peak.max() + 1e-9), brightness.clip(0)], axis=1)).astype(np.uint8)
+    """Both channels, as `bgmsep.web.draw` gives them, a block at a time."""
+    column = max(round(_FINEST_COLUMN_S * RATE), math.ceil(soundfile.info(wav).frames / _MOST_COLUMNS))
+    blocks = soundfile.blocks(wav, column * math.ceil(_BLOCK_S * RATE / column), dtype="float32")
+    return np.concatenate([web.draw(block.T, RATE, math.ceil(len(block) / column)) for block in blocks], axis=1)

@@ -9,7 +9,7 @@ from avel.cli.datasets import DEFAULT_CONFIG
 from avel.config import QUICK
 from bgmsep import InputError
 from bgmsep.cli import PATH, jobs_option, printable
-from bgmsep.support import require_extra, usable_cores
+from bgmsep.support import usable_cores
 
 _QUICK = QUICK | {"models": ["aveln"], "note": "quick settings, which try the dataset out and are too weak to report"}
 
@@ -34,7 +34,6 @@ def annotate(
     videos: Path, annotator: str | None, second_share: int | None, labels: Path | None, follow_links: bool, port: int
 ) -> None:
     """Label a folder of videos, or one video, in your browser. A subfolder's name is its videos' class."""
-    require_extra("annotate", "avel annotate", "flask")
     import getpass
     import tempfile
 
@@ -42,16 +41,17 @@ def annotate(
     from avel.annotate.entries import checked_name
     from avel.annotate.project import Project
     from avel.annotate.video_folder import Folder
+    from bgmsep.web import address_of, bind
 
     annotator = checked_name(annotator or getpass.getuser(), "the annotator's name")
     folder = Folder(videos, follow_links=follow_links)
     project = Project(folder, labels or folder.root / store.NAME, None if second_share is None else second_share / 100)
     with tempfile.TemporaryDirectory(prefix="avel-annotate-", ignore_cleanup_errors=True) as scratch:
-        web = server.bind(port, server.create_app(project, annotator, Path(scratch)))
+        web = bind(port, server.create_app(project, annotator, Path(scratch)))
         if folder.links_out:
             click.echo(f"left out {folder.links_out} video(s) linked from outside the folder; see --follow-links")
         click.echo(printable(f"{len(folder.names):,} video(s); entries are saved to {project.store.path}"))
-        click.echo(f"open {server.address_of(web)} in your browser; Ctrl-C stops")
+        click.echo(f"open {address_of(web)} in your browser; Ctrl-C stops")
         web.serve_forever()
 
 

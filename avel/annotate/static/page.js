@@ -1,6 +1,8 @@
 // The form, the keys and the moves between videos. Whatever users wrote is set as text, never as markup.
-import { Player } from "./player.js";
-import { Timeline } from "./timeline.js";
+import { address, ask as askServer } from "/web/ask.js";
+import { Player } from "/web/player.js";
+import { Timeline } from "/web/timeline.js";
+import { Sound } from "./sound.js";
 
 const STATES = {
   unlabelled: "Unlabelled", second: "Wants a second annotator", disputed: "Disputed: wants another annotator", settled: "Done",
@@ -9,23 +11,15 @@ const STATUSES = { suggested: "Suggested by bgmsep; not saved", edited: "Not sav
 const VERDICTS = { none: "no event", skip: "skipped" };
 
 const $ = (id) => document.getElementById(id);
-const address = (path, query) => `${path}?${new URLSearchParams(query)}`;
-const timeline = new Timeline($("timeline"), (start, end) => edit({ onset: start, offset: end }));
-const player = new Player($("video"), $("video-note"), timeline.audio, address);
+const sound = new Sound();
+const timeline = new Timeline($("timeline"), sound.audio, { onDrag: (onset, offset) => edit({ onset, offset }) });
+const player = new Player($("video"), $("video-note"), sound.audio);
 
 let annotator, video, suggestion, status, lastLabel = "", busy = false;
 let latestAnalysis; // the latest request for a sound; answers to earlier ones are dropped
 let touched = new Set(); // the fields that a late suggestion must leave alone
 
-async function ask(path, query = {}, entry = undefined) {
-  const post = entry && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(entry) };
-  const response = await fetch(address(path, { annotator, ...query }), post).catch(() => {
-    throw new Error("avel does not answer; start `avel annotate` again, then try once more");
-  });
-  const answer = await response.json();
-  if (!response.ok) throw Object.assign(new Error(answer.error), { isStale: response.status === 409 });
-  return answer;
-}
+const ask = (path, query, entry) => askServer(path, { annotator, ...query }, { send: entry });
 
 function say(text, { good = false } = {}) {
   Object.assign($("message"), { textContent: text, className: good ? "news" : "" });
@@ -51,7 +45,8 @@ function fill(values) {
     if ($(id).type === "checkbox") $(id).checked = value;
     else $(id).value = typeof value === "number" ? Number(value.toFixed(2)) : value;
   }
-  timeline.mark($("onset").valueAsNumber, $("offset").valueAsNumber);
+  const [start, end] = [$("onset").valueAsNumber, $("offset").valueAsNumber];
+  timeline.mark(start < end ? [{ start, end }] : []);
 }
 
 function edit(values, ...typed) {
@@ -62,7 +57,7 @@ function edit(values, ...typed) {
 }
 
 function markHere(id) {
-  const now = timeline.audio.currentTime, [start, end] = [$("onset").valueAsNumber, $("offset").valueAsNumber];
+  const now = sound.audio.currentTime, [start, end] = [$("onset").valueAsNumber, $("offset").valueAsNumber];
   if (!video?.duration_s) return;
   edit(id === "onset" ? { onset: now, offset: end > now ? end : video.duration_s } : { onset: start < now ? start : 0, offset: now });
 }
@@ -96,8 +91,10 @@ async function open(name) {
   video = await ask("/api/video", { video: name });
   history.replaceState(null, "", address("/", { video: name }));
   [suggestion, touched] = [null, new Set()];
-  timeline.clear();
-  player.show(video);
+  sound.clear();
+  timeline.show();
+  player.show(video.problem ? null : video, { video: name });
+  if (video.problem) $("video-note").textContent = video.problem;
   const own = video.own?.verdict === "event" ? video.own : null;
   fill({
     label: own?.label || video.label || lastLabel,
@@ -116,12 +113,11 @@ async function open(name) {
 async function analyse(name) {
   const turn = (latestAnalysis = Symbol());
   try {
-    const sound = await ask("/api/sound", { video: name });
+    const analysis = await ask("/api/sound", { video: name });
     if (turn !== latestAnalysis || name !== video.name) return;
-    await timeline.show(address("/media/sound", { video: name }), sound, video.duration_s);
-    if (turn !== latestAnalysis || name !== video.name) return;
+    timeline.show(video.duration_s, sound.load(address("/media/sound", { video: name }), analysis.drawing, video.duration_s));
     $("sound-note").textContent = video.has_sound ? "" : "This video has no sound.";
-    suggestion = sound.suggestion;
+    suggestion = analysis.suggestion;
     const offered = suggestion && !video.own ? { onset: suggestion.onset_s, offset: suggestion.offset_s, music: suggestion.has_music } : {};
     fill(Object.fromEntries(Object.entries(offered).filter(([id]) => !touched.has(id))));
     if (suggestion && status === "empty") setStatus("suggested");
@@ -166,7 +162,7 @@ async function save(verdict) {
     else fill({ onset: "", offset: "" });
     if (touched === before) setStatus("saved"); // else it was edited again meanwhile
   } catch (error) {
-    if (error.isStale) {
+    if (error.status === 409) {
       video = await ask("/api/video", { video: video.name });
       setStatus("edited");
     }
@@ -203,14 +199,15 @@ const CLICKS = {
   "save-next": () => act(() => save("event").then(next)),
   none: () => act(() => save("none").then(next)),
   skip: () => act(() => (video.own || !video.fingerprint ? next() : save("skip").then(next))), // never undoes an entry
-  play: () => timeline.toggle(),
-  video: () => timeline.toggle(),
-  "play-event": () => timeline.play($("onset").valueAsNumber || 0, $("offset").valueAsNumber || undefined),
+  play: () => sound.toggle(),
+  video: () => sound.toggle(),
+  "play-event": () => sound.play($("onset").valueAsNumber || 0, $("offset").valueAsNumber || undefined),
   "zoom-in": () => timeline.zoom(2),
   "zoom-out": () => timeline.zoom(0.5),
   cleaned: () => {
     $("cleaned").ariaPressed = $("cleaned").ariaPressed !== "true";
-    timeline.playCleaned($("cleaned").ariaPressed === "true");
+    sound.playCleaned($("cleaned").ariaPressed === "true");
+    timeline.repaint();
   },
 };
 const KEYS = {
@@ -220,8 +217,8 @@ const KEYS = {
   R: () => edit({ irrelevant: !$("irrelevant").checked }),
   L: () => $("label").select(),
   "=": CLICKS["zoom-in"],
-  ArrowLeft: (event) => timeline.skip(event.shiftKey ? -1 : -0.04),
-  ArrowRight: (event) => timeline.skip(event.shiftKey ? 1 : 0.04),
+  ArrowLeft: (event) => timeline.seek(sound.audio.currentTime - (event.shiftKey ? 1 : 0.04)),
+  ArrowRight: (event) => timeline.seek(sound.audio.currentTime + (event.shiftKey ? 1 : 0.04)),
 };
 for (const control of document.querySelectorAll("button[data-key]")) {
   KEYS[control.dataset.key] = (event) => event.repeat || CLICKS[control.id]();
@@ -252,8 +249,8 @@ $("entry").addEventListener("input", (event) => edit({}, event.target.id));
 $("annotator").addEventListener("change", () => act(changeAnnotator).then(() => ($("annotator").value = annotator)));
 document.addEventListener("keydown", onKey);
 window.addEventListener("beforeunload", (event) => status === "edited" && event.preventDefault());
-timeline.audio.addEventListener("timeupdate", () => ($("clock").textContent = `${timeline.audio.currentTime.toFixed(2)} s`));
+sound.audio.addEventListener("timeupdate", () => ($("clock").textContent = `${sound.audio.currentTime.toFixed(2)} s`));
 for (const event of ["play", "pause", "emptied"]) {
-  timeline.audio.addEventListener(event, () => ($("play").textContent = timeline.audio.paused ? "Play" : "Pause"));
+  sound.audio.addEventListener(event, () => ($("play").textContent = sound.audio.paused ? "Play" : "Pause"));
 }
 act(start);
