@@ -1,0 +1,1 @@
+"""The page of `bgmsep ui`. It uses only bgmsep's public names."""
