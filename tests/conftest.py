@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import array_api_strict
 import numpy as np
@@ -8,6 +9,7 @@ from hypothesis import settings
 
 from bgmsep.backend.devices import gpu_problem
 from bgmsep.synthetic import scene
+from tests.pages import tabs_of
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -50,6 +52,28 @@ def wav(tmp_path, mixture):
     """Five seconds of the mixture as in.wav."""
     soundfile.write(tmp_path / "in.wav", mixture[: 5 * scene.RATE], scene.RATE)
     return tmp_path / "in.wav"
+
+
+@pytest.fixture(scope="module")  # no wider, as its event loop would stand in the way of other tests' loops
+def playwright():
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as driver:
+        yield driver
+
+
+@pytest.fixture(scope="module")
+def chromium(playwright):
+    if not (program := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    return playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def tabs(chromium):
+    with tabs_of(chromium) as open_tab:
+        yield open_tab
 
 
 def _frozen(array):

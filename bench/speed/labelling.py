@@ -12,11 +12,12 @@ from playwright.sync_api import sync_playwright
 
 from bench.speed.inputs import blocks, write_video
 from bench.speed.timing import AVEL, Timing, command, row
-from tests.annotate.helpers import open_project, serving
+from tests.annotate.helpers import open_project
+from tests.pages import serving
 
 VIDEOS = 25_000
 USABLE = """() => document.getElementById("status").dataset.is == "suggested"
-    && document.getElementById("picture").readyState >= 2"""
+    && document.getElementById("video").readyState >= 2"""
 
 
 def rows(folder):
@@ -51,7 +52,7 @@ def opening(root):
                 with browser.new_page() as page:
                     page.wait_for_timeout(1000)  # for the browser to settle
                     began = time.perf_counter()
-                    with serving("annotate", root / "videos") as address:
+                    with serving("avel", "annotate", root / "videos") as address:
                         page.goto(address, wait_until="commit")
                         page.wait_for_selector("#name:not(:empty)")
                         page.wait_for_function(USABLE)

@@ -44,7 +44,7 @@ class OpenedFiles:
 
     def __getitem__(self, key: str) -> Opened:
         if key not in self._files:
-            raise InputError("that file is no longer open, as bgmsep ui was started anew; open it again")
+            raise InputError("a file or a song is no longer open, as bgmsep ui was started anew; drop it in again")
         self._files[key].snapshot.check()
         return self._files[key]
 

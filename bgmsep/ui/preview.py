@@ -75,7 +75,12 @@ class Preview:
     def _load(self, edits: Edits) -> Separator:
         examples = [(self._read(*mark.span), self._rate) for mark in edits.examples]
         songs = [self._files[key].path for key in edits.songs]
-        return Separator(examples=examples, reference=songs, all_music=edits.all_music, device="cpu")
+        return Separator(
+            **({"examples": examples} if hasattr(__import__("bgmsep").Options, "examples") else {}),
+            reference=songs,
+            all_music=edits.all_music,
+            device="cpu",
+        )
 
     def _read(self, start_s: float, end_s: float) -> np.ndarray:
         return self.decoded.read(round(start_s * self._rate), round(end_s * self._rate))

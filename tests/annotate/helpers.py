@@ -1,10 +1,6 @@
-"""Labelling without a browser, and running the real server."""
+"""Labelling without a browser."""
 
 import csv
-import re
-import subprocess
-import sys
-from contextlib import contextmanager
 
 from avel.annotate import store
 from avel.annotate.entries import Entry
@@ -27,14 +23,3 @@ def label(project, name, onset_s=1.0, offset_s=3.0, *, by="a", label="dog", verd
 def read_rows(path):
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
-
-
-@contextmanager
-def serving(*arguments, cwd=None):
-    """The address of `avel annotate`, which is then killed with no chance to tidy up."""
-    command = [sys.executable, "-m", "avel", *map(str, arguments), "--port", "0"]
-    with subprocess.Popen(command, cwd=cwd, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield next(found[0] for line in server.stdout if (found := re.search(r"http://\S+", line)))
-        finally:
-            server.kill()

@@ -1,22 +1,16 @@
 """The page in a real browser, and the manual's commands from a folder of videos to `avel eval`."""
 
-import shutil
-
 import av
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.annotate.helpers import label, open_project, read_rows, serving
+from tests.annotate.helpers import label, open_project, read_rows
 from tests.helpers import RATE, make_media, run
 from tests.manual import commands
+from tests.pages import BRIGHTNESS, drag, serving, until
 
 ANNOTATE, EXPORT, CLEAN, CHECK, EVALUATE = commands("docs/annotate.md")
-BRIGHTNESS = """() => {
-    const context = new OffscreenCanvas(1, 1).getContext("2d");
-    context.drawImage(document.getElementById("video"), 0, 0, 1, 1);
-    return context.getImageData(0, 0, 1, 1).data[0];
-}"""
 WATCH_SPEAKERS = """() => {
     const connect = AudioNode.prototype.connect;
     window.channelsPlayed = [];
@@ -25,32 +19,6 @@ WATCH_SPEAKERS = """() => {
         return connect.call(this, speakers, channel);
     };
 }"""
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def tabs(browser):
-    """Opens a tab. No script in it may fail, and it may ask nothing of any other address."""
-    faults = []
-    with browser.new_context(viewport={"width": 1300, "height": 900}) as context:
-
-        def open_tab(address):
-            page = context.new_page()
-            page.on("pageerror", lambda error: faults.append(error))
-            page.on("request", lambda sent: sent.url.startswith(("http://127.0.0.1:", "data:")) or faults.append(sent))
-            page.goto(address)
-            return page
-
-        yield open_tab
-    assert faults == []
 
 
 def wait(page, status, name=None):
@@ -60,25 +28,8 @@ def wait(page, status, name=None):
     expect(page.locator("#sound-note")).not_to_have_text("Analysing…")
 
 
-def drag(page, start, end, *, down=50):
-    """Between two shares of the timeline's width."""
-    box = page.locator("#timeline").bounding_box()
-    page.mouse.move(box["x"] + start * box["width"], box["y"] + down)
-    page.mouse.down()
-    page.mouse.move(box["x"] + end * box["width"], box["y"] + down, steps=4)
-    page.mouse.up()
-
-
 def boundaries(page):
     return [float(page.input_value(field)) for field in ("#onset", "#offset")]
-
-
-def until(page, condition):
-    for _ in range(600):
-        if condition():
-            return
-        page.wait_for_timeout(50)
-    pytest.fail("the page never got there")
 
 
 def test_from_a_dragged_region_to_an_evaluation(tabs, videos):
@@ -87,7 +38,7 @@ def test_from_a_dragged_region_to_an_evaluation(tabs, videos):
         assert result.returncode == 0, result.stderr
         return result.stdout
 
-    with serving(*ANNOTATE[1:], cwd=videos.parent) as address:
+    with serving(*ANNOTATE, cwd=videos.parent) as address:
         page = tabs(address)
         wait(page, "suggested", "dog/0.mp4")
         suggested = boundaries(page)
@@ -103,7 +54,7 @@ def test_from_a_dragged_region_to_an_evaluation(tabs, videos):
         page.reload()
         wait(page, "saved", "dog/0.mp4")
         assert boundaries(page) == pytest.approx([0.5, 3.6], abs=0.011)
-        region, whole = (page.locator(part).bounding_box() for part in ("[part~=region]", "#timeline"))
+        region, whole = (page.locator(part).bounding_box() for part in (".span", "#timeline"))
         assert (region["x"] - whole["x"], region["width"]) == pytest.approx(
             np.array([0.125, 0.775]) * whole["width"], abs=3
         )
@@ -137,7 +88,7 @@ def test_names_stay_text_and_a_stale_tab_replaces_nothing_unseen(tabs, videos):
     (videos / markup).mkdir()
     (videos / "dog/0.mp4").rename(videos / name)
     label(open_project(videos), name, by=f"{markup}2", label=markup, has_music=True)
-    with serving("annotate", videos, "--annotator", markup, "--second-share", 100) as address:
+    with serving("avel", "annotate", videos, "--annotator", markup, "--second-share", 100) as address:
         first, second = tabs(address), tabs(address)
         for page, end in ((first, "3.9"), (second, "3.1")):
             wait(page, "suggested", name)
@@ -163,7 +114,7 @@ def test_awkward_videos_can_be_labelled_or_passed(tabs, tmp_path, monkeypatch):
         stream.set_display_rotation(90)
         for frame in [*(av.VideoFrame.from_ndarray(np.full((48, 64, 3), 255, np.uint8)) for _ in range(15)), None]:
             container.mux(stream.encode(frame))
-    with serving("annotate", videos) as address:
+    with serving("avel", "annotate", videos) as address:
         page = tabs(address)
         wait(page, "suggested", "a.ts")
         for key in ["Shift+ArrowRight"] * 12 + ["ArrowRight"]:

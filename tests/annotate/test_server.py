@@ -12,8 +12,8 @@ import soxr
 
 import bgmsep
 from avel.annotate import server
-from avel.annotate.file_cache import FileCache
 from bgmsep.synthetic import scene
+from bgmsep.web import FileCache, bind
 from tests.annotate.helpers import open_project
 from tests.helpers import RATE
 
@@ -44,11 +44,11 @@ def save(client, headers=None, **changes):
 
 
 def test_it_listens_on_this_machine_only_and_names_a_port_in_use(client):
-    with closing(server.bind(0, client.application).socket) as listener:
+    with closing(bind(0, client.application).socket) as listener:
         host, port = listener.getsockname()
         assert (listener.family, host) == (socket.AF_INET, "127.0.0.1")
         with pytest.raises(bgmsep.InputError, match=f"port {port}.*--port"):
-            server.bind(port, client.application)
+            bind(port, client.application)
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ export class Exporting {
     const dropped = [this.#file.is_copy && this.#file, ...this.edits.now.songs].filter(Boolean).map(({ name }) => name);
     $("where").textContent = $("where").title = dropped.length ? `in a folder with ${dropped.join(", ")}` : "";
     $("output").value = this.#name;
-    if (this.#status.state === "exists") this.#display({ state: "none" }); // it asked about another name or other edits
+    if (this.#status.state !== "running") this.#display({ state: "none" }); // that was about other edits
     const signal = this.#wording.next();
     $("command").ariaBusy = true;
     const answer = await ask("/api/command", { file: this.#file.key, name: this.#name }, { send: this.edits.whole, signal }).catch(complain);

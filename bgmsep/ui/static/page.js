@@ -17,6 +17,7 @@ const SURVEY_SHOWN_MS = 250; // between repaints, while pieces arrive
 const edits = new Edits(), sound = new Sound(), opening = new Latest();
 const player = new Player($("video"), $("video-note"), sound);
 const timeline = new Timeline($("timeline"), sound, {
+  snaps: true,
   onDrag: (start, end, index) => (index === undefined ? spans.add(tool, start, end) : spans.move(index, start, end)),
   onClick: (time, target) => {
     if (target.span) spans.add(tool, ...target.span);
@@ -100,8 +101,7 @@ async function addSongs(dropped) {
     const added = [];
     for (const song of dropped) added.push(await copy(song, { song: 1 }));
     const songs = [...new Map([...edits.now.songs, ...added].map((song) => [song.key, song])).values()];
-    const isUnchanged = songs.length === edits.now.songs.length;
-    if (isUnchanged) guide = null; // it may be one that the server had lost
+    guide = null; // even if none is new, as the server may have lost one
     edits.change({ songs });
   } catch (error) {
     complain(error);
@@ -110,7 +110,8 @@ async function addSongs(dropped) {
 
 function render() {
   if (!file) return;
-  if (guide !== (guide = JSON.stringify(edits.guide))) survey.load(file, edits.guide, sound.load(file, edits.guide));
+  if (guide !== JSON.stringify(edits.guide)) survey.load(file, edits.guide, sound.load(file, edits.guide));
+  guide = JSON.stringify(edits.guide);
   [$("undo").disabled, $("redo").disabled] = [!edits.canStep(-1), !edits.canStep(1)];
   spans.render();
   exporting.refresh();
@@ -133,7 +134,7 @@ function showSongs() {
     const row = list.children[index] ?? list.appendChild($("song-row").content.firstElementChild.cloneNode(true));
     const [title, standing, remove] = row.children;
     title.textContent = name;
-    standing.textContent = heard.includes(name.replace(/(?<=.)\.[^.]*$/, "")) ? "heard" : survey.share < 1 ? "searching…" : "not heard";
+    standing.textContent = heard.includes(name) ? "heard" : survey.share < 1 ? "searching…" : "not heard";
     remove.onclick = () => edits.change({ songs: songs.toSpliced(index, 1) });
   });
   [$("song-hint").hidden, $("all-music-row").hidden, $("all-music").checked] = [songs.length > 0, !songs.length, allMusic];

@@ -18,9 +18,10 @@ export class Timeline {
   /**
    * `clock` is an audio element, or acts like one. Each gesture ends in one call:
    * `onDrag(start, end, index)` for a span that was changed or, with no index, drawn; or `onClick(time, target)`.
+   * With `snaps`, an edge that comes near another span's, or an end of the sound, joins it.
    */
-  constructor(container, clock, { onDrag, onClick }) {
-    Object.assign(this, { container, clock, onDrag, onClick });
+  constructor(container, clock, { onDrag, onClick, snaps }) {
+    Object.assign(this, { container, clock, onDrag, onClick, snaps });
     container.classList.add("timeline");
     this.track = add(container, "track"); // as wide as the whole sound, for a page's own marks too
     this.canvas = add(this.track, "", "canvas");
@@ -144,8 +145,14 @@ export class Timeline {
       const shift = clamp(now - time, -span.start, this.duration - span.end);
       return [span.start + shift, span.end + shift];
     }
-    const ends = span ? [clamp(span[edge] + now - time, 0, this.duration), span[edge === "start" ? "end" : "start"]] : [time, now];
-    return ends.sort((a, b) => a - b);
+    const fixed = span ? span[edge === "start" ? "end" : "start"] : this.#snapped(time);
+    return [fixed, this.#snapped(span ? clamp(span[edge] + now - time, 0, this.duration) : now)].sort((a, b) => a - b);
+  }
+
+  #snapped(time) {
+    const others = this.#spans.filter((_, index) => index !== this.#drag.index), reach = (SLIP_PX * this.duration) / this.track.offsetWidth;
+    const edges = this.snaps ? [0, this.duration, ...others.flatMap(({ start, end }) => [start, end])] : [];
+    return edges.find((edge) => Math.abs(edge - time) < reach) ?? time;
   }
 
   #release(event) {
