@@ -48,7 +48,7 @@ class Export:
             try:
                 cleaned = clean_file(source, Path(folder, self.output.name), progress=self._advance, **options)
             except BgmsepError as error:
-                raise InputError(str(error).replace(os.path.join(folder, ""), "")) from error
+                raise InputError(str(error).replace(os.path.join(Path(folder), ""), "")) from error
             if options["reference"] and not options["all_music"] and not cleaned.findings.tracks:
                 raise InputError(
                     "the song was not heard, so nothing was written; give the very recording that plays, "

@@ -26,7 +26,8 @@ def draw(sounds: np.ndarray, sample_rate: int, columns: int) -> np.ndarray:
     edges = np.rint(edges_hz / sample_rate * stft.window_samples).astype(int)
     spectrum = np.abs(stft.forward(sounds)).mT
     rows = np.maximum.reduceat(spectrum, edges.clip(max=stft.bins - 1), axis=2)[..., :-1] * (edges[:-1] < stft.bins)
-    levels = np.maximum.reduceat(rows, np.rint(starts / stft.hop_samples).astype(int), axis=1)
+    frames = np.rint(starts / stft.hop_samples).astype(int).clip(1)  # the first is half empty, and would show as a seam
+    levels = np.maximum.reduceat(rows, frames, axis=1)
     peaks = np.maximum.reduceat(np.abs(sounds), starts, axis=1)
     decibels = 20 * np.log10(np.concatenate([peaks[..., None], levels[..., ::-1]], axis=2) + 1e-9)
     return np.rint(255 + (decibels - _LOUDEST_DB) / _STEP_DB).clip(0, 255).astype(np.uint8)

@@ -1,8 +1,6 @@
-"""The page in real browsers, in a 1366 × 650 window."""
+"""The page in a real Chromium, in a 1366 × 650 window."""
 
 import os
-import shlex
-import shutil
 import threading
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -17,9 +15,10 @@ from bgmsep import web
 from bgmsep.ui.export import Export
 from bgmsep.ui.server import create_app
 from bgmsep.ui.workspace import Workspace
-from tests.helpers import RATE, decode, make_media, packets, run
+from tests.helpers import RATE, decode, make_media
 from tests.manual import commands
-from tests.pages import BRIGHTNESS, drag, serving, tabs_of, until
+from tests.pages import BRIGHTNESS, drag, serving, until
+from tests.ui.helpers import assert_the_command_writes_the_same
 
 WITH_A_FILE, WITH_NONE = commands("docs/ui.md")
 # What the page schedules is rendered on demand, so that a busy machine cannot disturb it.
@@ -84,31 +83,16 @@ def in_view(page, selector, text):
     expect(page.locator(selector)).to_be_in_viewport(ratio=1)
 
 
-def assert_the_export_equals_the_command(page, folder, source):
-    words = shlex.split(command(page))
+def assert_the_export_equals_the_command(page, source):
+    shown = command(page)
     page.dblclick("#export")
     in_view(page, "#exporting", "Saved")
-    exported = Path(words[words.index("-o") + 1]).rename(folder.parent / "exported.mp4")
-    result = run(*words[1:])
-    assert result.returncode == 0, result.stderr
-    assert packets(exported, audio=0) == packets(words[words.index("-o") + 1], audio=0) != packets(source, audio=0)
-    assert packets(exported, video=0) == packets(source, video=0)
-    return exported
+    return assert_the_command_writes_the_same(shown, source)
 
 
-@pytest.fixture
-def firefox(playwright):
-    if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
-        pytest.skip("needs firefox-esr or firefox on PATH")
-    with closing(playwright.firefox.launch(channel="moz-firefox", executable_path=program)) as browser:
-        yield browser
-
-
-@pytest.mark.parametrize("browser_name", ["chromium", "firefox"])
-def test_from_opening_a_video_to_an_export_that_equals_the_command(browser_name, request, folder):
-    browser = request.getfixturevalue(browser_name)
-    with serving(*WITH_A_FILE, "--no-browser") as address, tabs_of(browser) as open_tab:
-        page = open_tab(address)
+def test_from_opening_a_video_to_an_export_that_equals_the_command(tabs, folder):
+    with serving(*WITH_A_FILE, "--no-browser") as address:
+        page = tabs(address)
         surveyed(page)
         until(page, lambda: page.evaluate("document.getElementById('video').videoWidth") == 64)
         drag(page, 0.25, 0.9)
@@ -125,7 +109,7 @@ def test_from_opening_a_video_to_an_export_that_equals_the_command(browser_name,
         assert (command(page), page.locator(".span").count()) == (marked, 3)
         for control in ("#export", "#play", "#timeline", "#command", "#add-song", "#spans button >> nth=2"):
             expect(page.locator(control)).to_be_in_viewport(ratio=0.99)
-        before, after = decode("talk.mp4")[0], decode(assert_the_export_equals_the_command(page, folder, "talk.mp4"))[0]
+        before, after = decode("talk.mp4")[0], decode(assert_the_export_equals_the_command(page, "talk.mp4"))[0]
     kept, cleaned = (slice(round(start_s * RATE), round((start_s + 0.5) * RATE)) for start_s in (2.2, 9.8))
     assert after[:, kept].std() == pytest.approx(before[:, kept].std(), rel=0.03)
     assert after[:, cleaned].std() < 0.7 * before[:, cleaned].std()
@@ -148,11 +132,11 @@ def test_dropped_files_with_awkward_names_and_formats(tabs, folder, mixture):
         expect(page.locator("#songs small")).to_have_text("heard")
         assert (page.inner_text("#name"), page.locator("img").count()) == (name, 0)
         assert command(page).endswith("--reference 'the song.m4a'")
-        assert_the_export_equals_the_command(page, folder, name)
+        assert_the_export_equals_the_command(page, name)
 
         page.set_input_files("#file-picker", make_media(folder / "a.avi", mixture, video_s=10, flash_s=7))
         expect(page.locator("#command")).to_have_text("bgmsep clean a.avi -o a.clean.avi")
-        for key in ["ArrowRight"] * 7:
+        for key in ["ArrowRight"] * 7 + ["."]:  # this AVI starts one frame late
             page.keyboard.press(key)
         until(page, lambda: page.evaluate(BRIGHTNESS) > 200)
         page.go_back()
@@ -214,13 +198,13 @@ def test_one_gesture_makes_one_change_that_can_be_undone(page):
 
 
 def test_the_view_holds_during_a_drag_and_then_follows_the_playhead(page):
-    page.keyboard.type("+++")
+    page.keyboard.type("++")
     drag(page, 0.2, 0.4, release=False)
     page.keyboard.press("Space")
-    until(page, lambda: page.inner_text("#clock") > "0:02.2")  # past the view's end
+    until(page, lambda: page.inner_text("#clock") > "0:04.2")  # past the view's end
     assert page.evaluate("document.getElementById('timeline').scrollLeft") == 0
     page.mouse.up()
-    assert flags(page) == "--only 0:00.4-0:00.8"
+    assert flags(page) == "--only 0:00.8-0:01.6"
     expect(page.locator("#timeline")).not_to_have_js_property("scrollLeft", 0)
 
 

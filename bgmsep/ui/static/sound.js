@@ -6,6 +6,8 @@ const LEAD_S = 0.05; // for a start to be scheduled in time
 const SMOOTH_S = 0.012;
 const AHEAD_S = 12;
 const MOST_HELD = 6; // pieces
+const OUTPUT_WAIT_MS = 5000;
+const NO_OUTPUT = "the browser cannot play sound; check the speakers, then press Play again";
 const GAINS = { before: [1, 0], after: [1, -1], removed: [0, 1] }; // of the original, and of the music
 
 export const pieceAt = (file, time) => Math.min(Math.floor(time / file.step_s), file.pieces - 1);
@@ -47,6 +49,7 @@ export class Sound extends EventTarget {
     if (!this.#file || !this.paused) return;
     this.#context ??= this.#connect(); // browsers allow one only after a click or a key
     this.#context.resume();
+    setTimeout(() => this.#context.state === "running" || this.#fail(new Error(NO_OUTPUT)), OUTPUT_WAIT_MS);
     this.paused = false;
     this.#ticker = setInterval(() => this.#tick(), 100);
     this.#restart(this.#from < this.#file.duration_s - 0.01 ? this.#from : 0);
@@ -101,10 +104,13 @@ export class Sound extends EventTarget {
       for (let piece = first; piece <= pieceAt(file, time + 0.5); piece++) await this.#piece(piece, signal);
       if (!this.paused && !signal.aborted) await this.#playFrom(first, signal);
     } catch (error) {
-      if (signal.aborted) return;
-      this.pause();
-      this.#emit("error", error);
+      if (!signal.aborted) this.#fail(error);
     }
+  }
+
+  #fail(error) {
+    this.pause();
+    this.#emit("error", error);
   }
 
   async #playFrom(first, signal) {
