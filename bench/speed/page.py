@@ -34,21 +34,28 @@ def rows(folder):
         for name, video in videos.items():
             wall, cpu = np.median([first_sound(browser, video) for _ in range(RUNS)], axis=0)
             yield row("`ui`, from the command to the first cleaned sound", f"{name}, 48 kHz, stereo", Timing(wall))
-            yield row("The server's CPU time for that", f"{name}, 48 kHz, stereo", Timing(cpu))
+            yield row("CPU time for that, of the server and the browser", f"{name}, 48 kHz, stereo", Timing(cpu))
     del os.environ["TMPDIR"]
 
 
 def first_sound(browser, video):
     """With the browser already running, and Play pressed as soon as it is there."""
+    session = browser.new_browser_cdp_session()
+
+    def browser_s():
+        return {
+            process["id"]: process["cpuTime"] for process in session.send("SystemInfo.getProcessInfo")["processInfo"]
+        }
+
     with browser.new_page() as page:
-        page.wait_for_timeout(1000)  # for the browser to settle
-        began, before = time.perf_counter(), os.times()
+        page.wait_for_timeout(3000)  # for the browser to settle
+        used, before, began = browser_s(), os.times(), time.perf_counter()
         with serving("bgmsep", "ui", video, "--no-browser") as address:
             page.goto(address, wait_until="domcontentloaded")
             page.evaluate(PLAY)
             wall = time.perf_counter() - began
-        after = os.times()
-    return wall, after.children_user + after.children_system - before.children_user - before.children_system
+        cpu, after = sum(seconds - used.get(key, 0) for key, seconds in browser_s().items()), os.times()
+    return wall, cpu + after.children_user + after.children_system - before.children_user - before.children_system
 
 
 def repeated(short, extension):

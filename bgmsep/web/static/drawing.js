@@ -15,8 +15,8 @@ export class Drawing {
   }
 
   /** The amplitudes between two times, of the layers added with these `weights`: the peak, then the spectrum. */
-  mix(from, to, weights) {
-    const { bytes, amplitudes, columns, size } = this, mixed = new Float32Array(size);
+  mix(from, to, weights, wanted = this.size) {
+    const { bytes, amplitudes, columns, size } = this, mixed = new Float32Array(wanted);
     const place = (time) => Math.floor(((time - this.start) / (this.end - this.start)) * columns);
     const first = Math.min(Math.max(place(from), 0), columns - 1), count = Math.max(Math.min(place(to), columns) - first, 1);
     const averaged = Math.min(count, MOST_AVERAGED);
@@ -28,7 +28,7 @@ export class Drawing {
       mixed[0] += weight * amplitudes[peak];
       for (let step = 0; step < averaged; step++) {
         const at = offset + Math.floor((step * count) / averaged) * size;
-        for (let row = 1; row < size; row++) mixed[row] += (weight / averaged) * amplitudes[bytes[at + row]];
+        for (let row = 1; row < wanted; row++) mixed[row] += (weight / averaged) * amplitudes[bytes[at + row]];
       }
     });
     return mixed;

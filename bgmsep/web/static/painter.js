@@ -22,7 +22,7 @@ export function paint(canvas, picture, start, end) {
     const from = timeAt(x), to = timeAt(x + 1), { drawing, weights } = picture.at(from, to);
     if (!drawing) continue;
     const column = drawing.mix(from, to, weights);
-    for (const [path, amplitude] of [[behind, drawing.mix(from, to, [1])[0]], [wave, column[0]]]) {
+    for (const [path, amplitude] of [[behind, drawing.mix(from, to, [1], 1)[0]], [wave, column[0]]]) {
       const reach = clamp((amplitude / Math.max(peak, 1e-4)) * (half - 3), 0.5, half);
       path.rect(x, top + half - reach, 1, 2 * reach);
     }
