@@ -174,8 +174,8 @@ def test_one_gesture_makes_one_change_that_can_be_undone(page):
     page.dblclick(".music >> nth=-1")
     expect(page.locator(".span")).to_have_count(1)
     set_times(page, 0, "4", "8")
-    drag(page, 0.5, 0.001)  # its end, past its start, to near the file's
-    assert flags(page) == "--only 0:00-0:04"
+    drag(page, 0.25, 0.002)  # its start, to near the file's
+    assert flags(page) == "--only 0:00-0:08"
     page.keyboard.press("End")
     page.keyboard.type("ki,,o")
     assert page.locator(".span.keep").count() == 1

@@ -138,15 +138,16 @@ export class Timeline {
     this.#render(this.#spans.toSpliced(drag.index ?? Infinity, 1, { className: "new", ...span, start, end }));
   }
 
-  /** The span as the pointer now makes it. An edge may be pulled past the other one. */
+  /** The span as the pointer now makes it. An edge that is pulled past the other one draws it anew, from where it was. */
   #dragged(event) {
     const { target, time, index } = this.#drag, now = this.#timeAt(event), span = this.#spans[index], { edge } = target.dataset;
     if (span && !edge) {
       const shift = clamp(now - time, -span.start, this.duration - span.end);
       return [span.start + shift, span.end + shift];
     }
-    const fixed = span ? span[edge === "start" ? "end" : "start"] : this.#snapped(time);
-    return [fixed, this.#snapped(span ? clamp(span[edge] + now - time, 0, this.duration) : now)].sort((a, b) => a - b);
+    const from = span?.[edge] ?? this.#snapped(time), to = this.#snapped(span ? clamp(from + now - time, 0, this.duration) : now);
+    const { start, end } = { ...span, [edge]: to };
+    return start < end ? [start, end] : [from, to].sort((a, b) => a - b);
   }
 
   #snapped(time) {
