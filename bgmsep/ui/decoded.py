@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bgmsep import BgmsepError, MediaError
+from bgmsep import MediaError
 from bgmsep.media import AudioStream
 from bgmsep.ui.opened import check_length
 
@@ -68,10 +68,10 @@ class Decoded:
                     self._samples += len(stored)
                     self._condition.notify_all()
                 check_length(self._audio.path, self._samples / self._audio.sample_rate)
-        except BgmsepError as error:
-            self._failure = error
         except OSError as error:
             self._failure = MediaError(f"cannot hold the decoded sound: {error.strerror}; set TMPDIR to a larger disk")
+        except Exception as error:  # for the reader to raise
+            self._failure = error
         finally:
             with self._condition:
                 self._is_complete = True

@@ -57,7 +57,7 @@ class Edits:
             "only": [*rest, *((*mark.span, mark.percent / 100) for mark in only)] if only else None,
             "strength": 1.0 if only else self.rest_percent / 100,
             "keep": [mark.span for mark in keep],
-            **({"examples": [mark.span for mark in self.examples]} if self.examples else {}),
+            "examples": [mark.span for mark in self.examples],
             "reference": [files[key].path for key in self.songs],
             "all_music": self.all_music,
         }

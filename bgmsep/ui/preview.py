@@ -16,6 +16,7 @@ from bgmsep.web import draw, drawing_as_json
 
 # The pieces are the chunks that `clean_file` cuts, so that the page plays what it will export.
 _STEP_S, _OVERLAP_S, _LONGEST_S = 9, 1, 15
+_EXAMPLE_S = 600  # as much of one as a `Separator` uses
 _PLAYED_RATE = 48_000
 _COLUMN_S = 0.02
 
@@ -73,14 +74,10 @@ class Preview:
         return separate(self._read(piece * _STEP_S, end_s), self._rate, self._separator(edits))
 
     def _load(self, edits: Edits) -> Separator:
-        examples = [(self._read(*mark.span), self._rate) for mark in edits.examples]
+        spans = (mark.span for mark in edits.examples)
+        examples = [(self._read(start, min(end, start + _EXAMPLE_S)), self._rate) for start, end in spans]
         songs = [self._files[key].path for key in edits.songs]
-        return Separator(
-            **({"examples": examples} if hasattr(__import__("bgmsep").Options, "examples") else {}),
-            reference=songs,
-            all_music=edits.all_music,
-            device="cpu",
-        )
+        return Separator(examples=examples, reference=songs, all_music=edits.all_music, device="cpu")
 
     def _read(self, start_s: float, end_s: float) -> np.ndarray:
         return self.decoded.read(round(start_s * self._rate), round(end_s * self._rate))

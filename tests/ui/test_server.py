@@ -2,7 +2,9 @@
 
 import os
 import shlex
+import signal
 import socket
+import subprocess
 import threading
 from contextlib import closing
 from pathlib import Path
@@ -21,7 +23,7 @@ from bgmsep.ui import decoded, opened
 from bgmsep.ui.edits import Edits
 from bgmsep.ui.server import create_app
 from bgmsep.ui.workspace import Workspace
-from tests.helpers import RATE, assert_refused, make_media, run, visible_files
+from tests.helpers import COMMAND, RATE, assert_refused, make_media, run, visible_files
 
 
 @pytest.fixture
@@ -174,6 +176,17 @@ def test_a_tone_is_drawn_at_its_level_and_time_whatever_the_rate():
         drawings.append(web.draw(tone[None].astype(np.float32), rate, columns=10)[0])
     assert [drawing[:, 0].tolist() for drawing in drawings] == [[0] * 5 + [255 - 2 * 40] * 5] * 2  # 40 dB from the top
     assert drawings[0][7, 1:].argmax() == drawings[1][7, 1:].argmax()
+
+
+def test_the_command_opens_a_browser_without_showing_its_token_and_tidies_up(folder, monkeypatch):
+    monkeypatch.setenv("BROWSER", "echo")
+    with subprocess.Popen([*COMMAND, "ui", "talk.mp4", "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
+        printed, given = server.stdout.readline().split()[1], server.stdout.readline().strip()
+        assert list(folder.parent.glob("bgmsep-ui-*"))
+        server.send_signal(signal.SIGTERM)
+    assert printed.partition("=")[0] == given.partition("=")[0]
+    assert printed != given
+    assert not list(folder.parent.glob("bgmsep-ui-*"))
 
 
 def test_the_command_refuses_a_file_that_it_cannot_read(folder):

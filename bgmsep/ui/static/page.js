@@ -144,9 +144,12 @@ function showSurvey() {
   surveyTimer = null;
   if (!file) return;
   const music = survey.spans("music"), other = survey.spans("other_music"), notes = [...new Set(survey.found("notes"))].join("; ");
-  const bar = (className, textContent) => (span) => timeline.place(Object.assign(document.createElement("div"), {
-    className, textContent, span, title: `${textContent}, ${span.map((time) => formatTime(time, 1)).join(" to ")}. Click to mark it.`,
-  }), ...span);
+  const bar = (className, label) => (span) => {
+    const title = `${label}, ${span.map((time) => formatTime(time, 1)).join(" to ")}. Click to mark it.`;
+    const element = Object.assign(document.createElement("div"), { className, title, span });
+    element.dataset.label = label;
+    return timeline.place(element, ...span);
+  };
   musicBars.replaceChildren(...music.map(bar("music", "Music")), ...other.map(bar("music other", "Other music, left in")));
   const total = music.reduce((sum, [start, end]) => sum + end - start, 0);
   $("survey").textContent = survey.share < 1 ? `Finding music… ${Math.floor(100 * survey.share)}%`

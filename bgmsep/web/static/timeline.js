@@ -13,7 +13,7 @@ export class Timeline {
   duration = 0;
   #zoom = 1;
   #spans = [];
-  #picture; #drag; #isStale; #frame; #wasInView;
+  #picture; #drag; #isStale; #frame; #wasInView; #hasJumped;
 
   /**
    * `clock` is an audio element, or acts like one. Each gesture ends in one call:
@@ -28,7 +28,7 @@ export class Timeline {
     [this.ruler, this.layer, this.playhead] = ["ruler", "spans", "playhead"].map((name) => add(this.track, name));
 
     for (const event of ["play", "timeupdate"]) clock.addEventListener(event, () => this.#schedule());
-    clock.addEventListener("seeking", () => ((this.#wasInView = true), this.#schedule()));
+    clock.addEventListener("seeking", () => ((this.#hasJumped = true), this.#schedule()));
     container.addEventListener("scroll", () => ((this.#wasInView = false), this.repaint()));
     new ResizeObserver(() => this.repaint()).observe(container);
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.repaint());
@@ -90,13 +90,13 @@ export class Timeline {
       this.#frame = null;
       const now = this.clock.currentTime, [start, end] = this.view, isInView = start <= now && now <= end;
       // The view follows a playhead that leaves it, but not during a drag, nor after the user has scrolled away.
-      if (!isInView && this.#wasInView && !this.#drag) {
+      if (!isInView && (this.#wasInView || this.#hasJumped) && !this.#drag) {
         this.container.scrollLeft = ((now - (end - start) / 10) / this.duration) * this.track.offsetWidth;
       }
       this.#wasInView = isInView || (this.#wasInView && Boolean(this.#drag));
       this.place(this.playhead, Math.min(now, this.duration)).hidden = !this.duration;
       if (this.#isStale) paint(this.canvas, this.#picture, ...this.view);
-      this.#isStale = false;
+      this.#isStale = this.#hasJumped = false;
       if (!this.clock.paused) this.#schedule();
     });
   }
