@@ -1,5 +1,6 @@
 """Any stretch of a file's sound at once, though most formats can be decoded exactly only from their start."""
 
+import math
 import tempfile
 import threading
 from pathlib import Path
@@ -15,11 +16,12 @@ _WAIT_WITHIN_S = 120  # a stretch further ahead of the decoder is read from the 
 
 
 class Decoded:
-    """Decodes into a nameless file in `folder`, on a thread of its own."""
+    """Decodes into a nameless file in `folder`, on a thread of its own, as far as has been asked for."""
 
     def __init__(self, audio: AudioStream, folder: Path) -> None:
         self._audio, self._file = audio, tempfile.TemporaryFile(dir=folder)  # noqa: SIM115  # see close()
         self._samples, self._is_complete = 0, False
+        self._wanted: float = 0
         self._failure: Exception | None = None
         self._condition = threading.Condition()
         self._thread = threading.Thread(target=self._decode, daemon=True)
@@ -38,18 +40,25 @@ class Decoded:
             sound = np.frombuffer(stored, _STORED).reshape(-1, channels).T.astype(np.float32, order="C")
         return np.pad(sound, ((0, 0), (0, end - start - sound.shape[1])))
 
+    def ask_for(self, samples: float) -> None:
+        with self._condition:
+            self._wanted = max(self._wanted, samples)
+            self._condition.notify_all()
+
     def length(self) -> int:
         """In samples, once all are decoded."""
         with self._condition:
-            self._wait_for(np.inf)
+            self._wait_for(math.inf)
             return self._samples
 
     def close(self) -> None:
         with self._condition:
             self._file.close()
+            self._condition.notify_all()
         self._thread.join()
 
     def _wait_for(self, samples: float) -> None:
+        self.ask_for(samples)
         self._condition.wait_for(lambda: self._samples >= samples or self._is_complete)
         if self._file.closed:
             raise MediaError("another file has been opened meanwhile; try once more")
@@ -61,6 +70,7 @@ class Decoded:
             for block in self._audio.blocks():
                 stored = block.T.astype(_STORED, order="C")
                 with self._condition:
+                    self._condition.wait_for(lambda: self._samples < self._wanted or self._file.closed)
                     if self._file.closed:
                         return
                     self._file.seek(0, 2)

@@ -60,6 +60,8 @@ class Preview:
         stems = np.stack([result.foreground + result.music, result.foreground, result.music])
         shown = downmix(stems[..., : round((end_s - start_s) * self._rate)])
         found = result.findings.shifted(start_s)
+        if piece:  # the first sound is under way, so the rest of the file can no longer hold it up
+            self.decoded.ask_for(math.inf)
         return {
             "start_s": start_s,
             "end_s": end_s,

@@ -153,7 +153,7 @@ def test_other_layouts_and_lengths_that_no_header_states(client, folder, mixture
 
 def test_a_stretch_ahead_of_the_decoder_is_read_from_the_file(folder, monkeypatch):
     monkeypatch.setattr(decoded, "_WAIT_WITHIN_S", 1)
-    monkeypatch.setattr(decoded.Decoded, "_decode", lambda self: None)
+
     with closing(decoded.Decoded(media.AudioStream.open("song.wav"), folder)) as sound:
         late = sound.read(13 * RATE, 15 * RATE)
     assert np.array_equal(late, np.pad(media.read("song.wav")[0][:, 13 * RATE :], ((0, 0), (0, RATE))))

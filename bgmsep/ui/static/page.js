@@ -110,7 +110,10 @@ async function addSongs(dropped) {
 
 function render() {
   if (!file) return;
-  if (guide !== JSON.stringify(edits.guide)) survey.load(file, edits.guide, sound.load(file, edits.guide));
+  if (guide !== JSON.stringify(edits.guide)) {
+    sound.load(file, edits.guide);
+    survey.load(file, edits.guide, sound);
+  }
   guide = JSON.stringify(edits.guide);
   [$("undo").disabled, $("redo").disabled] = [!edits.canStep(-1), !edits.canStep(1)];
   spans.render();

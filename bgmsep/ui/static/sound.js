@@ -21,7 +21,7 @@ export class Sound extends EventTarget {
   #from = 0; // where it last started, or stands
   #zero = null; // the context's time at which the file's start would have played, while it sounds
   #until = 0; // the end of what is scheduled
-  #file; #guide; #context; #original; #music; #strength; #ticker;
+  #file; #guide; #context; #original; #music; #strength; #ticker; #loading;
 
   get isWaiting() {
     return !this.paused && this.#zero === null;
@@ -37,12 +37,12 @@ export class Sound extends EventTarget {
     this.#emit("seeking");
   }
 
-  /** Another file or none, or the same one with other examples and songs. Resolves when its first piece is there. */
+  /** Another file or none, or the same one with other examples and songs. */
   load(file, guide) {
     const isSame = file === this.#file;
     if (!isSame) this.pause();
     [this.#file, this.#guide, this.#held] = [file, guide, new Map()];
-    return this.#restart(isSame ? this.currentTime : 0);
+    this.#restart(isSame ? this.currentTime : 0);
   }
 
   play() {
@@ -62,6 +62,11 @@ export class Sound extends EventTarget {
     clearInterval(this.#ticker);
     this.#restart(this.currentTime);
     this.#emit("pause");
+  }
+
+  /** Resolves once the sound at the playhead is there, or has failed. */
+  async ready() {
+    for (let awaited; awaited !== this.#loading; ) await (awaited = this.#loading).catch(() => {});
   }
 
   /** `steps` are those of `Edits`. */
@@ -101,7 +106,7 @@ export class Sound extends EventTarget {
     try {
       // Where two pieces overlap, both are needed.
       const first = pieceAt(file, Math.max(time - file.overlap_s, 0));
-      for (let piece = first; piece <= pieceAt(file, time + 0.5); piece++) await this.#piece(piece, signal);
+      await (this.#loading = this.#loadAll(first, pieceAt(file, time + 0.5), signal));
       if (!this.paused && !signal.aborted) await this.#playFrom(first, signal);
     } catch (error) {
       if (!signal.aborted) this.#fail(error);
@@ -111,6 +116,10 @@ export class Sound extends EventTarget {
   #fail(error) {
     this.pause();
     this.#emit("error", error);
+  }
+
+  async #loadAll(first, last, signal) {
+    for (let piece = first; piece <= last; piece++) await this.#piece(piece, signal);
   }
 
   async #playFrom(first, signal) {

@@ -48,15 +48,16 @@ export class Survey extends EventTarget {
     return { drawing: this.#file && this.#drawings[pieceAt(this.#file, time)], weights };
   }
 
-  /** As `Sound.load`. It waits for `first`, which is more urgent. */
-  async load(file, guide, first) {
+  /** As `Sound.load`. Before each piece it waits for `sound`, which is more urgent. */
+  async load(file, guide, sound) {
     const signal = this.#turn.next();
     if (file !== this.#file) [this.#drawings, this.loudest] = [[], [0, 0]];
     [this.#file, this.#pieces] = [file, []];
     this.dispatchEvent(new Event("change"));
-    await first;
     try {
-      while (file && !signal.aborted && this.share < 1) {
+      while (file && this.share < 1) {
+        await sound.ready();
+        signal.throwIfAborted();
         const piece = this.#next(), { drawing, ...found } = await ask("/api/picture", { file: file.key, piece }, { send: guide, signal });
         [this.#pieces[piece], this.#drawings[piece]] = [found, new Drawing(drawing, found.start_s, found.end_s)];
         this.loudest = this.loudest.map((most, kind) => Math.max(most, this.#drawings[piece].loudest[kind]));
