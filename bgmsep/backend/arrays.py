@@ -79,6 +79,12 @@ def pad(array: Array, before: int, after: int, *, axis: int = -1) -> Array:
     return namespace(array).concat([head, array, tail], axis=axis)
 
 
+def for_products(array: Array) -> Array:
+    """An operand of many batched products. CuPy would copy it for each one, unless its rows are contiguous."""
+    xp = namespace(array)
+    return array if is_on_host(array) else xp.reshape(xp.reshape(array, (-1,)), array.shape)
+
+
 def clip(array: Array, low: float, high: float) -> Array:
     """Limit each element. The standard's wrapper for CuPy waits for the GPU; the array's own method does not."""
     return array.clip(low, high) if hasattr(array, "clip") else namespace(array).clip(array, low, high)

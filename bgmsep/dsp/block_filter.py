@@ -2,6 +2,7 @@
 
 from bgmsep.backend.arrays import Array, arange_like, as_float, fused, namespace, pad, zeros
 from bgmsep.dsp.convolution import convolve
+from bgmsep.dsp.fourier import irfft
 from bgmsep.errors import InputError
 
 
@@ -46,7 +47,7 @@ class BlockLms:
         outputs, whole = [d[..., :0]], d.shape[-1] // taps * taps
         for start in range(0, d.shape[-1], taps):
             spectrum = xp.fft.rfft(x[..., start : min(start + 2 * taps, x.shape[-1])], n=2 * taps)
-            outputs.append(xp.fft.irfft(spectrum * xp.fft.rfft(self.weights, n=2 * taps))[..., taps:])
+            outputs.append(irfft(spectrum * xp.fft.rfft(self.weights, n=2 * taps), 2 * taps)[..., taps:])
             if start < whole:
                 self._adapt(spectrum, d[..., start : start + taps] - outputs[-1])
         self._reference, self._desired = x[..., whole:], d[..., whole:]
@@ -60,12 +61,12 @@ class BlockLms:
         return convolve(signal, self.weights)
 
     def _adapt(self, spectrum: Array, error: Array) -> None:
-        xp = namespace(error)
+        xp, size = namespace(error), 2 * self.taps
         # Zero-padding the error smears it across bins; a triangular lag window smears the power to match.
-        now = xp.abs(xp.fft.rfft(xp.fft.irfft(spectrum * xp.conj(spectrum)) * self._lag_window))
+        now = xp.abs(xp.fft.rfft(irfft(spectrum * xp.conj(spectrum), size) * self._lag_window))
         self._power = _smooth_power(self._power, now, self.memory, self.step)
         floor = 1e-6 * xp.mean(self._power, axis=-1, keepdims=True) + 1e-20
-        gradient = xp.fft.irfft(xp.conj(spectrum) * xp.fft.rfft(pad(error, self.taps, 0)) / (self._power + floor))
+        gradient = irfft(xp.conj(spectrum) * xp.fft.rfft(pad(error, self.taps, 0)) / (self._power + floor), size)
         self.weights = self.weights + self.step * gradient[..., : self.taps]
 
 

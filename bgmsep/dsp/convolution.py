@@ -1,6 +1,7 @@
 """Fast convolution."""
 
 from bgmsep.backend.arrays import Array, namespace, pad
+from bgmsep.dsp import fourier
 
 
 def convolve(signal: Array, taps: Array, *, advance: int = 0) -> Array:
@@ -11,6 +12,7 @@ def convolve(signal: Array, taps: Array, *, advance: int = 0) -> Array:
     count = max(-(-samples // step), 1)
     padded = pad(signal, length - advance, count * step + advance - samples)
     blocks = xp.stack([padded[..., i * step : i * step + size] for i in range(count)], axis=-2)
-    spectra = xp.fft.rfft(blocks, norm="ortho") * xp.fft.rfft(taps, n=size)[..., None, :]
-    filtered = xp.fft.irfft(spectra, n=size, norm="ortho")[..., length:]
+    scale = size**0.5 * fourier.missing_scale(signal, size) ** 3  # for all three transforms
+    response = fourier.forward(pad(taps * scale, 0, size - length))
+    filtered = fourier.inverse(fourier.forward(blocks) * response[..., None, :], size)[..., length:]
     return xp.reshape(filtered, (*filtered.shape[:-2], count * step))[..., :samples]

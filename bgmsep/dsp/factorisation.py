@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from bgmsep.backend.arrays import TINY, Array, arange_like, as_float, at_least, clip, fused, namespace
-from bgmsep.backend.transfers import constant
+from bgmsep.backend.arrays import TINY, Array, arange_like, as_float, at_least, clip, for_products, fused, namespace
+from bgmsep.backend.transfers import constant, like, to_numpy
 from bgmsep.dsp.lengths import UNPADDED, Lengths
 from bgmsep.errors import InputError
 
@@ -54,7 +54,7 @@ def nmf(
     Args:
         spectrogram: Non-negative (..., bins, frames). Leading axes are a batch.
         components: How many templates to fit. Each sums to 1.
-        fixed: Templates (..., bins, n) to hold unchanged. They come first in the result.
+        fixed: Templates (..., bins, n) to hold unchanged, on any device. They come first in the result.
         divergence: "euclidean", "kl" or "itakura-saito".
         sparsity: The weight of an L1 penalty on the activations, for a spectrogram scaled to a mean of 1.
         iterations: The most updates to make.
@@ -68,6 +68,8 @@ def nmf(
     xp = namespace(spectrogram)
     if spectrogram.ndim < 2 or 0 in spectrogram.shape or xp.isdtype(spectrogram.dtype, "complex floating"):
         raise InputError("NMF needs real values shaped (..., bins, frames); pass abs(spectrum)")
+    if fixed is not None and str(fixed.device) != str(spectrogram.device):
+        fixed = like(to_numpy(fixed), spectrogram)
     given = [values for values in (spectrogram, fixed) if values is not None and values.size]
     if not all(bool((xp.min(values) >= 0) & xp.isfinite(xp.max(values))) for values in given):
         raise InputError("NMF needs finite, non-negative values; pass magnitudes or power, not decibels")
@@ -171,11 +173,12 @@ def _multiplicative_updates(
         return changed_by(change), change
 
     (W, H), last_H, last_W = factors, None, None
+    V, Vt = for_products(V), for_products(V.mT) if fixed < W.shape[-1] else None
     while True:
         H, last_H = update(V, W, H, 0, last_H, sparsity)
-        if fixed < W.shape[-1]:
+        if Vt is not None:
             # Vᵀ ≈ HᵀWᵀ, so the same rule serves the templates.
-            Wt, last_W = update(V.mT, H.mT, W.mT, fixed, last_W, 0.0)
+            Wt, last_W = update(Vt, H.mT, W.mT, fixed, last_W, 0.0)
             W = Wt.mT
             if sparsity:  # or W would grow to evade the penalty on H
                 W, H = _normalise(W, H, fixed)
@@ -219,11 +222,11 @@ def _product_like(V: Array, W: Array, H: Array) -> Array:
 def _hals_updates(V: Array, factors: Factors, fixed: int, sparsity: float) -> Iterator[Factors]:
     """Hierarchical alternating least squares, with momentum that restarts if the loss rises (Ang and Gillis, 2019)."""
     xp, Wt, H = namespace(V), factors.templates.mT, factors.activations
-    Wt_ahead, H_ahead = Wt, H
+    V, Vt, Wt_ahead, H_ahead = for_products(V), for_products(V.mT), Wt, H
     loss = streak = xp.zeros_like(V[..., :1, :1])  # ‖V − WH‖² − ‖V‖²; the steps since it last rose
     while True:
         new_H = _sweep(Wt_ahead @ V - sparsity, Wt_ahead @ Wt_ahead.mT, H_ahead, 0)
-        target, gram = new_H @ V.mT, new_H @ new_H.mT
+        target, gram = new_H @ Vt, new_H @ new_H.mT
         new_Wt = _sweep(target, gram, Wt_ahead, fixed)
         last, loss = loss, xp.sum(new_Wt * (gram @ new_Wt - 2 * target), axis=(-2, -1), keepdims=True)
         streak = (streak + 1) * as_float(loss < last)

@@ -7,6 +7,7 @@ import numpy as np
 
 from bgmsep.backend.arrays import Array, namespace, pad, zeros
 from bgmsep.backend.transfers import constant
+from bgmsep.dsp import fourier
 from bgmsep.errors import InputError
 
 WINDOW_S = 4096 / 44100
@@ -25,8 +26,8 @@ def fast_length(target: float) -> int:
 
 
 @constant
-def _window(samples: int) -> np.ndarray:
-    return np.sin(np.arange(samples) * (np.pi / samples)).astype(np.float32)
+def _window(samples: int, scale: float) -> np.ndarray:
+    return (scale * np.sin(np.arange(samples) * (np.pi / samples))).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -76,20 +77,23 @@ class Stft:
         padded = pad(audio, half, hops * hop - half - audio.shape[-1])
         blocks = xp.reshape(padded, (*audio.shape[:-1], hops, hop))
         framed = xp.concat([blocks[..., i : i + frames, :] for i in range(self.overlap)], axis=-1)
-        framed *= _window(audio, self.window_samples)
-        return xp.fft.rfft(framed, norm="ortho").mT
+        framed *= self._scaled_window(audio)
+        return fourier.forward(framed).mT
 
     def inverse(self, spectrum: Array, samples: int) -> Array:
         """Complex (..., bins, frames) to real (..., samples), by weighted overlap-add."""
         xp = namespace(spectrum)
         hop, frames, half = self.hop_samples, spectrum.shape[-1], self.window_samples // 2
-        framed = xp.fft.irfft(spectrum.mT, n=self.window_samples, norm="ortho")
-        framed *= _window(framed, self.window_samples)
+        framed = fourier.inverse(spectrum.mT, self.window_samples)
+        framed *= self._scaled_window(framed)
         audio = self._overlap_add(framed)[..., half : half + samples]
         if self.overlap == 2:  # the squared windows sum to one everywhere
             return audio
-        weights = xp.broadcast_to(_window(framed, self.window_samples) ** 2, (frames, hop * self.overlap))
+        weights = xp.broadcast_to(_window(framed, self.window_samples, 1.0) ** 2, (frames, hop * self.overlap))
         return audio / self._overlap_add(weights)[half : half + samples]
+
+    def _scaled_window(self, beside: Array) -> Array:
+        return _window(beside, self.window_samples, fourier.missing_scale(beside, self.window_samples))
 
     def _overlap_add(self, framed: Array) -> Array:
         hop, frames = self.hop_samples, framed.shape[-2]
