@@ -12,6 +12,7 @@ from multiprocessing.managers import BaseManager
 from typing import Any
 
 from bgmsep.errors import DeviceError
+from bgmsep.pipeline.device_choice import AutoEngine
 from bgmsep.pipeline.engine import Result
 from bgmsep.pipeline.packing import ChunkRequest
 from bgmsep.pipeline.separator import Separator
@@ -24,9 +25,15 @@ class _Server:
     """Whatever has arrived while the last batch ran is the next batch."""
 
     def __init__(self, make: Callable[[], Separator]) -> None:
-        self._engine = make().engine
+        separator = make()
+        self._device, self._engine = separator.device, separator.engine
+        if isinstance(self._engine, AutoEngine):  # the workers fall back by themselves, each on a core of its own
+            self._engine = self._engine.gpu
         self._waiting: queue.SimpleQueue[tuple[ChunkRequest, Future]] = queue.SimpleQueue()
         threading.Thread(target=self._serve, daemon=True).start()
+
+    def start(self) -> None:
+        self._device.start()
 
     def separate(self, requests: list[ChunkRequest]) -> list[Result]:
         """Each worker calls this on a thread of its own."""
@@ -64,17 +71,22 @@ class GpuClient:
     def __call__(self, requests: Iterable[ChunkRequest]) -> Iterator[Result]:
         remaining = iter(requests)
         while some := list(itertools.islice(remaining, _CHUNKS_A_REQUEST)):
-            try:
-                results = self.server.separate(some)
-            except (EOFError, ConnectionError) as error:
-                raise DeviceError("the GPU's process died; check nvidia-smi, then run again to resume") from error
-            yield from results
+            yield from _ask(self.server.separate, some)
+
+
+def _ask(method: Callable, *arguments: Any) -> Any:
+    try:
+        return method(*arguments)
+    except (EOFError, ConnectionError) as error:
+        raise DeviceError("the GPU's process died; check nvidia-smi, then run again to resume") from error
 
 
 @contextmanager
 def gpu_server(make: Callable[[], Separator]) -> Iterator[GpuClient]:
-    """Serve the engine of `make()` from a process of its own."""
+    """Serve the engine of `make()` from a process of its own. Only that one opens the card, as it may be exclusive."""
     manager: Any = _Manager(ctx=multiprocessing.get_context("spawn"))
     manager.start(follow_parent)
     with manager:
-        yield GpuClient(manager.Server(make))
+        server = manager.Server(make)
+        _ask(server.start)
+        yield GpuClient(server)

@@ -1,18 +1,24 @@
 """Run a function with a separator over many items: here, on this machine's cores, or on a cluster."""
 
 import copy
+import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from bgmsep.backend.devices import CPU, choose_device
+from bgmsep.backend.devices import CPU, Device
 from bgmsep.batch.gpu_server import GpuClient, gpu_server
-from bgmsep.errors import BgmsepError
+from bgmsep.errors import BgmsepError, DeviceError, MediaError
+from bgmsep.media import AudioStream
+from bgmsep.pipeline.chunks import CHUNK_S
+from bgmsep.pipeline.device_choice import Auto, choose_device, falling_back, repays_a_gpu, report_fallback
+from bgmsep.pipeline.gpu_batch import release
 from bgmsep.pipeline.options import Options
 from bgmsep.pipeline.separator import Separator
 from bgmsep.support.processes import Item, Result, run_each
@@ -31,24 +37,61 @@ def run_with_separator(
     threads: int = 1,
     scheduler: str | None = None,
     identity: dict[str, Any] | None = None,
+    durations_s: Iterable[float] | None = None,
 ) -> Iterator[tuple[Item, Result | BgmsepError]]:
     """Each item with its result or its error, as they finish. Several workers on one GPU share it through a server.
 
-    A worker whose separator differs from `identity`, such as by other weights, fails its items.
+    A worker whose separator differs from `identity`, such as by other weights, fails its items. `durations_s` are the
+    items' own, by which "auto" chooses a device; without them, each counts as one chunk.
     """
-    jobs, options = min(jobs, len(items)), options.for_separator()
-    is_shared = jobs > 1 and not scheduler and choose_device(options.device) is not CPU
-    server = gpu_server(partial(Separator, options)) if is_shared else nullcontext()
-    with threadpool_limits(1, "blas"), server as client:
-        own = replace(options, device="cpu") if client else options
-        task = partial(_work, function, (own, threads, tuple((identity or {}).items())), client)
-        yield from run_each(task, items, jobs=jobs, scheduler=scheduler)
+    options, workers, client = options.for_separator(), min(jobs, len(items)), None
+    device = choose_device(options.device, is_remote=bool(scheduler))
+    if isinstance(device, Auto):
+        is_large = repays_a_gpu(durations_s or itertools.repeat(CHUNK_S, len(items)), max(workers * threads, 1))
+        device = replace(device, is_large=True) if is_large else CPU
+    with threadpool_limits(1, "blas"), ExitStack() as stack:
+        if items and device is not CPU and not scheduler:
+            try:
+                client = stack.enter_context(_holding_the_gpu(options, device, is_shared=jobs > 1))
+            except DeviceError as error:
+                if not isinstance(device, Auto):
+                    raise
+                report_fallback(str(error))
+                device = CPU
+        own = replace(options, device="cpu" if client or device is CPU else device)
+        key = own, threads, tuple((identity or {}).items())
+        task = partial(_work, function, key, client, isinstance(device, Auto))
+        yield from run_each(task, items, jobs=workers, scheduler=scheduler)
 
 
-def _work(function: Callable[[Item, Separator], Result], key: tuple, client: GpuClient | None, item: Item) -> Result:
+@contextmanager
+def _holding_the_gpu(options: Options, device: Device, *, is_shared: bool) -> Iterator[GpuClient | None]:
+    """In a server or in this process. Either way its memory is given back afterwards."""
+    if is_shared:
+        with gpu_server(partial(Separator, replace(options, device=device))) as client:
+            yield client
+        return
+    device.start()
+    try:
+        yield None
+    finally:
+        release(device.gpu if isinstance(device, Auto) else device)
+
+
+def file_durations_s(paths: Iterable[Path]) -> Iterator[float]:
+    """From their headers, as they are asked for. A file that cannot be read is reported when its turn comes."""
+    for path in paths:
+        with suppress(MediaError):
+            yield AudioStream.open(path, salvage=True).duration_s
+
+
+def _work(
+    function: Callable[[Item, Separator], Result], key: tuple, client: GpuClient | None, falls_back: bool, item: Item
+) -> Result:
     with _loading:
         separator = copy.copy(_load(*key))
-    separator.engine = client or separator.engine
+    if client:
+        separator.engine = partial(falling_back, client, separator.engine) if falls_back else client
     return function(item, separator)
 
 

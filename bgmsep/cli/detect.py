@@ -41,7 +41,7 @@ def detect(
     paths: tuple[Path, ...], format: str, threshold: float | None, track: int | None, jobs: int | None, **given: Any
 ) -> int:
     """Say whether and where each file has music, how likely that is, and how loud."""
-    from bgmsep.batch.worker import run_with_separator
+    from bgmsep.batch.worker import file_durations_s, run_with_separator
     from bgmsep.media import find_media
     from bgmsep.models.prior import Prior
     from bgmsep.pipeline.detect_music import check_threshold, detect_with, only_detect
@@ -60,7 +60,10 @@ def detect(
         click.echo(printable(f"note: {given['prior']} has no calibration, so scores and levels are rough"), err=True)
     work, threads = partial(detect_with, track=track, threshold=threshold), max(cores // len(files), 1)
     with progress_bar(len(files), "file", leave=False) as bar:
-        for file, found in run_with_separator(work, files, options, jobs=cores, threads=threads):
+        durations_s = file_durations_s(files)
+        for file, found in run_with_separator(
+            work, files, options, jobs=cores, threads=threads, durations_s=durations_s
+        ):
             if isinstance(found, bgmsep.BgmsepError):
                 print_above(bar, f"error: {found}" if str(file) in str(found) else f"error: {file}: {found}")
             else:

@@ -84,19 +84,26 @@ def demo(output: Path | None, overwrite: bool) -> None:
 @click.command()
 def info() -> None:
     """Show the version, the methods, and which device will be used and why."""
-    from bgmsep.backend.devices import choose_device, gpu_problem
     from bgmsep.methods import method_names
+    from bgmsep.pipeline.device_choice import LARGE_S, Auto
 
-    problem = gpu_problem()
     click.echo(f"bgmsep {bgmsep.__version__}\nmethods: {', '.join(method_names())}")
-    click.echo(f"device: cpu ({problem})" if problem else f"device: {choose_device('auto')}")
+    try:
+        (device := Auto()).start()
+    except bgmsep.DeviceError as error:
+        click.echo(f"device: cpu ({error})")
+    else:
+        click.echo(
+            f"device: cuda ({device.gpu}), which gave the CPU's result in a check\n"
+            f"        cpu for a job of under {LARGE_S // 60} minutes of audio a core, which would not repay starting it"
+        )
 
 
 @click.command("check-gpu")
 @click.option("--clips", type=click.IntRange(1, 1000), default=64, help="Ten-second clips to time.  [default: 64]")
 def check_gpu(clips: int) -> int:
     """Compare the GPU's results and speed with the CPU's, on synthetic clips."""
-    from bgmsep.backend.devices import choose_device
+    from bgmsep.pipeline.device_choice import choose_device
     from bgmsep.pipeline.gpu_check import compare_devices
 
     failed = False

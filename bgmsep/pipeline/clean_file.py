@@ -97,6 +97,7 @@ def write_drafts(
         sounds += filter(None, (sound.sibling(track, options.start_s) for track in numbers))
     duration_s = max(_duration_s(track, options) for track in sounds)
     total_s = max(min(options.end_s or np.inf, duration_s) - options.start_s, 0)
+    separator = separator.sized_for(total_s * len(sounds))
     meter = Meter(progress, total_s, len(sounds), _LOSSLESS_SHARE if encoding.bits else _LOSSY_SHARE)
     with writing(job.output):
         drafts = {output: draft_beside(output, like=[job.source, *partners]) for output in job.outputs}

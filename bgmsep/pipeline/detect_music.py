@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bgmsep.backend.arrays import Array, sigmoid
-from bgmsep.dsp.channels import as_channels
+from bgmsep.dsp.channels import as_channels, checked_rate
 from bgmsep.errors import InputError
 from bgmsep.models.calibration import Calibration
 from bgmsep.pipeline.segments import Segments, find_segments, only_detect
@@ -97,19 +97,18 @@ def detect_with(
     threshold: float | None = None,
     track: int | None = None,
 ) -> Detection:
-    snapshot = None
     if isinstance(audio, str | os.PathLike):
         from bgmsep.media import AudioStream
 
         snapshot, sound = Snapshot.of(Path(audio)), AudioStream.open(audio, track=track, salvage=True)
-        blocks, sample_rate = sound.blocks(), sound.sample_rate
+        segments, duration_s = find_segments(sound.blocks(), sound.sample_rate, separator.sized_for(sound.duration_s))
+        snapshot.check()
     elif sample_rate is None:
         raise InputError("an array needs its sample rate; call detect(audio, sample_rate)")
     else:
-        blocks = iter([as_channels(separator.device.admit(audio))])
-    segments, duration_s = find_segments(blocks, sample_rate, separator)
-    if snapshot:
-        snapshot.check()
+        with separator.device.near(array := separator.device.admit(audio)):
+            sized = separator.sized_for((array := as_channels(array)).shape[-1] / checked_rate(sample_rate))
+            segments, duration_s = find_segments([array], sample_rate, sized)
     prior = separator.guide.prior
     return decide(segments, duration_s, (prior and prior.calibration) or Calibration(), threshold)
 

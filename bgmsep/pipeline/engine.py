@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from bgmsep.backend.transfers import download
 from bgmsep.methods import Guide, Method
 from bgmsep.pipeline.packing import ChunkRequest, pack
 from bgmsep.support.findings import Findings
-from bgmsep.support.threads import prefetch, threads_from_blas
+from bgmsep.support.threads import prefetch, threads_from_blas, usable_cores
 
 _MOST_THREADS = 4  # for one recording; beyond that, decoding and encoding set the pace
 
@@ -27,12 +27,19 @@ class Result(NamedTuple):
     is_finite: bool  # whether the chunk was; if not, the rest means nothing
 
 
+AnyEngine: TypeAlias = Callable[[Iterable[ChunkRequest]], Iterator[Result]]
+
+
 @dataclass(frozen=True)
 class Engine:
     method: Method
     guide: Guide
     device: Device
     threads: int | None = None  # by default those that BLAS may use
+
+    @property
+    def most_threads(self) -> int:
+        return min(self.threads or usable_cores(), _MOST_THREADS)
 
     def __call__(self, requests: Iterable[ChunkRequest]) -> Iterator[Result]:
         """Each request's result, in turn."""

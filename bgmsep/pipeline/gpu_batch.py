@@ -1,11 +1,20 @@
 """Run a method over chunks on a GPU, in batches that fit its memory."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
 
+from bgmsep.backend.arrays import is_on_host
+from bgmsep.backend.devices import Device, naming_a_full_card
 from bgmsep.dsp.stft import Stft
+from bgmsep.errors import DeviceError
 from bgmsep.methods.cancel import has_tracks
 from bgmsep.pipeline.engine import Engine, Result
 from bgmsep.pipeline.packing import ChunkRequest
+
+Outcome = TypeVar("Outcome")
 
 # The most memory that a chunk takes while it is worked on; a test holds the methods to these.
 _BYTES_A_SAMPLE, _BYTES_A_FRAME, _BYTES_A_LOOKUP = 170, 90_000, 50_000_000
@@ -13,12 +22,12 @@ _BYTES_A_SAMPLE, _BYTES_A_FRAME, _BYTES_A_LOOKUP = 170, 90_000, 50_000_000
 
 class BatchEngine(Engine):
     def __call__(self, requests: Iterable[ChunkRequest]) -> Iterator[Result]:
-        done: list[Result] = []
+        self.device.start()
+        finish: Callable[[], list[Result]] = list
         for batch in self._batches(requests):
-            finish = self._launch_or_halve(batch)
+            done, finish = finish(), self._submit(batch)
             yield from done  # the caller deals with these while the device works
-            done = finish()
-        yield from done
+        yield from finish()
 
     def bytes_for(self, request: ChunkRequest) -> int:
         channels, samples = request.audio.shape
@@ -38,12 +47,41 @@ class BatchEngine(Engine):
         if batch:
             yield batch
 
-    def _launch_or_halve(self, batch: Sequence[ChunkRequest]) -> Callable[[], list[Result]]:
+    def _submit(self, batch: Sequence[ChunkRequest]) -> Callable[[], list[Result]]:
+        if is_on_host(batch[0].audio):
+            return _on_gpu_thread(self.device, lambda: self._run(batch)).result
+        return lambda: self._run(batch)  # the caller's own thread has the stream on which its audio was made
+
+    def _run(self, batch: Sequence[ChunkRequest], *, is_last_try: bool = False) -> list[Result]:
         try:
-            return self.launch(batch)
-        except MemoryError:  # another program may have taken the room
-            if len(batch) == 1:
+            with naming_a_full_card():
+                return self.launch(batch)()
+        except DeviceError:  # another program may have taken the room
+            if is_last_try:
                 raise
-        halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
-        results = [result for half in halves for result in self._launch_or_halve(half)()]
-        return lambda: results
+        self.device.release()
+        if len(batch) == 1:
+            return self._run(batch, is_last_try=True)
+        return self._run(batch[: len(batch) // 2]) + self._run(batch[len(batch) // 2 :])
+
+
+def release(device: Device) -> None:
+    """Give back what batches have left on the card, for whatever uses it next."""
+    if _gpu_thread.cache_info().currsize:
+        _on_gpu_thread(device, device.release).result()
+
+
+def _on_gpu_thread(device: Device, work: Callable[[], Outcome]) -> Future[Outcome]:
+    card = device.for_another_thread()
+
+    def run() -> Outcome:
+        with card:
+            return work()
+
+    return _gpu_thread(os.getpid()).submit(run)
+
+
+@cache
+def _gpu_thread(process: int) -> ThreadPoolExecutor:
+    """CuPy keeps FFT plans and cuBLAS handles for each thread, so one thread lasts. A forked process needs its own."""
+    return ThreadPoolExecutor(1, "bgmsep-gpu")

@@ -124,6 +124,7 @@ def _between(audio: Array, sample_rate: int, start_s: float, end_s: float) -> Ar
 def _stems(separator: Separator, arrays: list[Array], recordings: list[Recording]) -> Iterator[list[Array]]:
     """Each array's foreground and music, in its own shape."""
     audios, blocks = [as_channels(array) for array in arrays], defaultdict(list)
+    separator = separator.sized_for(sum(a.shape[-1] / r.sample_rate for a, r in zip(audios, recordings, strict=True)))
     for recording, audio in zip(recordings, audios, strict=True):
         recording.check_times(audio.shape[-1] / recording.sample_rate)
         separator.read_examples(recording, partial(_between, audio, recording.sample_rate))

@@ -1,10 +1,11 @@
 """Run a method over whole recordings: cut them into chunks, separate each, and overlap the results."""
 
+import copy
 import inspect
 import itertools
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ import numpy as np
 
 import bgmsep
 from bgmsep.backend.arrays import Array
-from bgmsep.backend.devices import CPU, choose_device
+from bgmsep.backend.devices import CPU
 from bgmsep.backend.transfers import to_numpy
 from bgmsep.dsp.channels import as_channels, checked_rate
 from bgmsep.errors import InputError
@@ -22,9 +23,9 @@ from bgmsep.methods.cancel import has_tracks
 from bgmsep.methods.reporting import no_music
 from bgmsep.models.prior import Prior
 from bgmsep.pipeline.chunks import Chunk, cut
-from bgmsep.pipeline.engine import Engine, Result
+from bgmsep.pipeline.device_choice import choose_device, engine_for, sized_for
+from bgmsep.pipeline.engine import Engine
 from bgmsep.pipeline.examples import Examples, Reader
-from bgmsep.pipeline.gpu_batch import BatchEngine
 from bgmsep.pipeline.options import SEPARATOR_OPTIONS, Options, Song
 from bgmsep.pipeline.packing import ChunkRequest
 from bgmsep.pipeline.recording import Recording
@@ -60,9 +61,17 @@ class Separator:
         self.guide = Guide(prior, bank, list(map(_load_song, given.reference, names)), given.all_music)
         self._examples = Examples(given.examples)
         # A folder job's workers swap this for the GPU server.
-        self.engine: Callable[[Iterable[ChunkRequest]], Iterator[Result]] = (
-            Engine if self.device is CPU else BatchEngine
-        )(self.method, self.guide, self.device, threads)
+        self.engine = engine_for(self.method, self.guide, self.device, threads)
+
+    def sized_for(self, duration_s: float) -> "Separator":
+        """A copy for a job of this much audio, so that `device="auto"` can take the GPU if that repays.
+
+        >>> bgmsep.Separator(strength=0.5).sized_for(8 * 3600).options.strength
+        0.5
+        """
+        sized = copy.copy(self)
+        sized.engine = sized_for(self.engine, duration_s)
+        return sized
 
     @property
     def cancels_tracks(self) -> bool:

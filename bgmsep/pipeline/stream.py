@@ -72,7 +72,8 @@ class Stream:
                 "if it is (samples, channels), pass block.T, and give the Stream its channels"
             )
         xp = namespace(array)
-        samples = as_channels(xp.reshape(array, (-1,), copy=True), "a block")  # a sound card reuses its buffer
+        with self._separator.device.near(array):
+            samples = as_channels(xp.reshape(array, (-1,), copy=True), "a block")  # a sound card reuses its buffer
         self._last = block[..., :0] if hasattr(block, "shape") else array[..., :0]
         return self._foreground(self._cutter.push(xp.reshape(samples, (self._channels, array.shape[-1]))))
 

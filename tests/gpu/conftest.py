@@ -3,9 +3,10 @@ import pytest
 import soundfile
 
 from bgmsep import Bank
-from bgmsep.backend.devices import choose_device, gpu_problem
+from bgmsep.backend.devices import Cuda, gpu_problem
+from bgmsep.pipeline import device_choice
 from bgmsep.synthetic import scene
-from tests.gpu.pretend import Pretend
+from tests.gpu.pretend import Pretend, Watched
 from tests.helpers import RATE
 
 
@@ -13,7 +14,18 @@ from tests.helpers import RATE
 def device(request):
     if request.param == "cuda" and (problem := gpu_problem()):
         pytest.skip(f"needs a GPU: {problem}")
-    return Pretend() if request.param == "pretend" else choose_device("cuda")
+    return Pretend() if request.param == "pretend" else Cuda()
+
+
+@pytest.fixture
+def gpu(tmp_path_factory):
+    device_choice.report_fallback.cache_clear()
+    return Watched(tmp_path_factory.mktemp("gpu"))
+
+
+@pytest.fixture
+def soon_large(monkeypatch):
+    monkeypatch.setattr(device_choice, "LARGE_S", 20)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """A device that batches as a GPU does, on `array_api_strict`, and counts what would cost a GPU time."""
 
+import os
 import sys
 from collections import Counter
 
@@ -20,6 +21,35 @@ class Pretend(Device):
 
     def upload(self, array):
         return strict.asarray(array, device=CARD, copy=True)
+
+
+class Watched(Pretend):
+    """Has passed its check. It notes in `folder` which processes open it, and can be made to give a wrong result."""
+
+    uploads = releases = 0
+    gain, fault = 1.0, None
+
+    def __init__(self, folder):
+        super().__init__()
+        self.folder = folder
+        self.record().write_text("agrees")
+
+    def record(self):
+        return self.folder / "record.txt"
+
+    def problem(self):
+        (self.folder / f"{os.getpid()}.pid").touch()
+        return self.fault
+
+    def opened_by(self):
+        return {int(path.stem) for path in self.folder.glob("*.pid")}
+
+    def upload(self, array):
+        self.uploads += 1
+        return super().upload(self.gain * array)
+
+    def release(self):
+        self.releases += 1
 
 
 def count_traffic(monkeypatch):

@@ -13,6 +13,7 @@ from bgmsep.pipeline.packing import ChunkRequest
 from bgmsep.pipeline.separator import Separator
 from tests.gpu.pretend import Pretend, count_traffic
 from tests.helpers import RATE, with_and_without_the_network
+from tests.methods.test_altered_tracks import in_a_room
 
 
 def assert_same(batched, alone, clips, least_db=60):
@@ -76,6 +77,12 @@ def test_tracks_add_a_fixed_number_of_transfers(count, bank, song, event, monkey
     """Candidates and 8 kHz copies come down; aligned tracks go up. Five sizes depend on what the clips hold."""
     clips = [event[:samples] + song[0, :samples] for samples in range(200_000, 200_000 + count)]
     assert traffic_of(monkeypatch, clips, bank=bank) == {"uploads": 2, "downloads": 3, "waits": 5}
+
+
+def test_each_clip_in_a_room_adds_one_upload(song, monkeypatch):
+    clips = [in_a_room(song[0], seed)[: 4 * RATE + seed] for seed in (0, 1)]
+    traffic = traffic_of(monkeypatch, clips, "cancel", reference=(song[0], RATE))
+    assert traffic == {"uploads": 3 + 2, "downloads": 3, "waits": 5}  # one is the index of the new reference
 
 
 def test_audio_on_the_device_never_comes_to_the_host(mixture, monkeypatch):

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import os
 import pkgutil
 import re
 import sys
@@ -15,8 +16,10 @@ import bgmsep
 from bench.tracks import at_tempo
 from bgmsep import separate_many
 from bgmsep.backend import arrays
+from bgmsep.backend.devices import naming_a_full_card
 from bgmsep.models.prior import Prior
 from bgmsep.models.unet import SIZES
+from bgmsep.pipeline.gpu_batch import _gpu_thread
 from tests.gpu.pretend import Pretend
 from tests.helpers import BLIND_METHODS, RATE, can_do_without_the_network
 from tests.methods.test_altered_tracks import in_a_room
@@ -64,6 +67,7 @@ def calls(bank, song, event, tmp_path_factory):
         for owner, prefix in ((strict, ""), (strict.fft, "fft."), (strict.linalg, "linalg.")):
             for name in [name for name in owner.__all__ if inspect.isfunction(getattr(owner, name))]:
                 spy(owner, prefix, name)
+        _gpu_thread(os.getpid()).submit(sys.setprofile, watch)
         sys.setprofile(watch)
         try:
             for prior in (True, False):
@@ -75,6 +79,7 @@ def calls(bank, song, event, tmp_path_factory):
                 bgmsep.nmf(Pretend().upload(np.abs(cut[:, :50])), 2, divergence=divergence, sparsity=0.1, tolerance=0.1)
         finally:
             sys.setprofile(None)
+            _gpu_thread(os.getpid()).submit(sys.setprofile, None).result()
     return list(library), list(kernels)
 
 
@@ -90,6 +95,17 @@ def test_cupy_takes_every_call(calls):
             bound = inspect.signature(function).bind(*range(count), **dict.fromkeys(options))
             if function is not own and (passed_on := bound.arguments.get("kwargs")):
                 inspect.signature(own).bind_partial(**passed_on)
+
+
+def test_cupy_has_what_the_device_calls():
+    from cupy.fft._cache import PlanCache
+
+    for name in ("fft.config.get_plan_cache", "cuda.runtime.driverGetVersion", "cuda.runtime.runtimeGetVersion"):
+        assert callable(_find(cupy, name)), name
+    pools = cupy.get_default_memory_pool(), cupy.get_default_pinned_memory_pool()
+    assert all(map(callable, [PlanCache.set_size, PlanCache.clear, *(pool.free_all_blocks for pool in pools)]))
+    with pytest.raises(bgmsep.DeviceError, match="out of memory"), naming_a_full_card():
+        raise cupy.cuda.memory.OutOfMemoryError(1, 1)
 
 
 def _find(module, name):

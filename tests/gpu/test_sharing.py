@@ -14,6 +14,7 @@ from bgmsep.batch import worker
 from bgmsep.batch.gpu_server import _Server, gpu_server
 from bgmsep.methods import Estimate
 from bgmsep.pipeline.detect_music import detect_with, only_detect
+from bgmsep.pipeline.device_choice import Auto
 from bgmsep.pipeline.packing import ChunkRequest
 from bgmsep.pipeline.separator import Separator
 from tests.gpu.pretend import Pretend
@@ -28,9 +29,9 @@ def files(tmp_path, mixture, event):
     return [tmp_path / f"{name}.wav" for name in sounds]
 
 
-def test_a_folder_cleaned_through_the_server_equals_each_file_alone(files, tmp_path, monkeypatch):
-    monkeypatch.setattr(worker, "CPU", None)  # so that any device counts as a GPU
-    results = bgmsep.clean_many(files, tmp_path / "out", jobs=2)
+def test_a_folder_cleaned_through_the_server_equals_each_file_alone(files, tmp_path, gpu):
+    results = bgmsep.clean_many(files, tmp_path / "out", jobs=2, device=gpu)
+    assert len(gpu.opened_by()) == len(gpu.opened_by() - {os.getpid()}) == 1
     assert "sample 999" in str(results[files[2]])
     for file in files[:2]:
         alone = bgmsep.clean_file(file, device="cpu")
@@ -38,10 +39,51 @@ def test_a_folder_cleaned_through_the_server_equals_each_file_alone(files, tmp_p
         np.testing.assert_allclose(soundfile.read(results[file].output)[0], soundfile.read(alone.output)[0], atol=1e-3)
 
 
-def test_detection_through_the_server(files, monkeypatch):
-    monkeypatch.setattr(worker, "CPU", None)
-    found = dict(worker.run_with_separator(detect_with, files[:2], bgmsep.Options(only_detect), jobs=2))
+def test_detection_through_the_server(files, gpu):
+    options = bgmsep.Options(only_detect, device=Auto(gpu))
+    found = dict(worker.run_with_separator(detect_with, files[:2], options, jobs=2, durations_s=[1e6]))
+    assert len(gpu.opened_by()) == len(gpu.opened_by() - {os.getpid()}) == 1
     assert [found[file].has_music for file in files[:2]] == [True, False]
+
+
+def halve_unless_on_a_gpu(clips, guide):
+    if not isinstance(clips.audio, np.ndarray):
+        raise MemoryError
+    return Estimate(clips.audio / 2, [bgmsep.Findings()] * len(clips))
+
+
+def music_of(level, separator):
+    return float(bgmsep.separate(np.full(99, level), RATE, separator).music[0])
+
+
+def run_folder(device, jobs, durations_s=(1e6,)):
+    options = bgmsep.Options(halve_unless_on_a_gpu, device=device)
+    return dict(worker.run_with_separator(music_of, [0.5], options, jobs=jobs, durations_s=durations_s))[0.5]
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+@pytest.mark.parametrize("fault", [None, "no driver"])
+def test_a_folder_goes_on_without_a_failing_gpu_unless_it_was_asked_for(jobs, fault, gpu, caplog):
+    gpu.fault = fault
+    assert run_folder(Auto(gpu), jobs) == 0.25
+    assert f"working on the CPU, as {fault or 'the GPU is out of memory'}" in caplog.text
+    if fault:
+        with pytest.raises(bgmsep.DeviceError, match=fault):
+            run_folder(gpu, jobs)
+    else:
+        assert "out of memory" in str(run_folder(gpu, jobs))
+
+
+def test_a_folder_is_sized_by_its_files_lengths(files, gpu, tmp_path):
+    durations_s = list(worker.file_durations_s([tmp_path / "absent.wav", files[0]]))
+    assert durations_s == [20]
+    assert run_folder(Auto(gpu), 2, durations_s) == 0.25
+    assert not gpu.opened_by()
+
+
+def test_a_folder_job_in_this_process_gives_the_gpus_memory_back(files, gpu, tmp_path):
+    bgmsep.clean_many(files[1:2], tmp_path / "out", "neural", jobs=1, device=gpu)
+    assert (gpu.uploads, gpu.releases) == (1, 1)
 
 
 def test_chunks_that_arrive_meanwhile_share_the_next_batch(rng):

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 import bgmsep
-from bgmsep import BgmsepError, DeviceError, InputError, separate
-from bgmsep.backend import devices
+from bgmsep import BgmsepError, InputError, separate
 from bgmsep.pipeline.chunks import Crossfader, cut, join
 from bgmsep.support import plugins
 from bgmsep.synthetic import scene
@@ -96,18 +95,6 @@ def test_chunks_that_disagree_meet_without_a_step():
     music = join([fader.push(chunk, chunk.audio + number % 2)[1] for number, chunk in enumerate(chunks)])
     assert np.ptp(music) == 1
     assert np.abs(np.diff(music)).max() < 0.002
-
-
-def test_cupy_without_a_driver(mixture, tmp_path, monkeypatch, request):
-    (tmp_path / "cupy.py").write_text("def __getattr__(name):\n    raise RuntimeError('cudaErrorInsufficientDriver')")
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delitem(sys.modules, "cupy", raising=False)
-    request.addfinalizer(devices.gpu_problem.cache_clear)
-    request.addfinalizer(lambda: sys.modules.pop("cupy", None))
-    devices.gpu_problem.cache_clear()
-    assert devices.choose_device("auto") is devices.CPU
-    with pytest.raises(DeviceError, match=r"InsufficientDriver.*nvidia-smi"):
-        separate(mixture, RATE, device="cuda")
 
 
 def test_a_plugin_is_found_and_a_clash_is_refused(tmp_path, monkeypatch, request):
