@@ -1,5 +1,6 @@
 """What a method is given, and what it returns."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,12 +12,28 @@ from bgmsep.backend.arrays import Array, power, sum_channels
 from bgmsep.dsp import bands
 from bgmsep.dsp.lengths import UNPADDED, Lengths
 from bgmsep.dsp.stft import Stft
-from bgmsep.models.prior import Prior
+from bgmsep.models.prior import NetworkOutput, Prior
 from bgmsep.support.findings import Findings, Span
 
 if TYPE_CHECKING:
     from bgmsep.bank import Bank
     from bgmsep.bank.tracks import Tracks
+
+
+class Frames(NamedTuple):
+    """What is known of some frames, each as (..., rows, frames)."""
+
+    power: Array  # BANDS rows
+    mask: Array  # BANDS rows
+    outside: Array  # one row: 1 where the frame is clear of the marked events
+    music_alone: Array  # one row: 1 where music plays, outside the events or in a pause
+
+    @classmethod
+    def split(cls, rows: Array) -> "Frames":
+        """Views of the four, from their rows stacked in this order."""
+        return cls(
+            *(rows[..., a:b, :] for a, b in itertools.pairwise([0, *np.cumsum([bands.BANDS] * 2 + [1, 1]).tolist()]))
+        )
 
 
 @dataclass(frozen=True)
@@ -40,6 +57,9 @@ class Clips:
     classes: Array  # (clips,): each label's place in the bank, or -1
     samples: Lengths = UNPADDED
     example: Array | None = None  # (clips, BANDS, n): templates of the sound to keep, if the user gave examples
+    # After a first pass over a long recording:
+    elsewhere: Frames | None = None  # from its other chunks, with powers relative to this one's mean
+    network_output: NetworkOutput | None = None
 
     def __len__(self) -> int:
         return self.audio.shape[0]

@@ -1,12 +1,13 @@
 """Blend the network's mask with NMF's, and apply the result. A mask is the share of each cell to keep."""
 
-from bgmsep.backend.arrays import Array, any_or_on_gpu, as_float, fused, namespace, sigmoid
+from bgmsep.backend.arrays import TINY, Array, any_or_on_gpu, as_float, clip, fused, namespace, sigmoid
 from bgmsep.dsp import bands, stereo
 from bgmsep.dsp.masks import soft_mask
 from bgmsep.methods.interface import Clips
 from bgmsep.methods.prediction import MaskEstimate
 
-_NMF_WEIGHT = 0.4
+_NETWORK_WEIGHT, _NMF_WEIGHT, _LEAK_WEIGHT = 0.5, 0.28, 1.8
+_LOUD = 0.3  # the music's share of the energy, from which NMF has its full weight
 
 
 @fused
@@ -15,20 +16,25 @@ def log_odds(event: Array, music: Array) -> Array:
     return _logit(soft_mask(event, music))
 
 
-def blend(prediction: MaskEstimate, fitted_odds: Array) -> Array:
-    """The final mask: sigmoid((1 − w) logit(network's mask) + w · fitted_odds), with w = _NMF_WEIGHT.
+def blend(clips: Clips, prediction: MaskEstimate, fitted_odds: Array, leak_odds: Array) -> Array:
+    """The final mask, from a weighted sum of the log-odds of the network, of NMF, and of `Passage.leak_odds`.
 
-    Outside marked events w is 0: NMF assumes that all is music there, and a voice in those seconds should stay.
+    NMF counts for less where the music is too faint to learn. Outside marked events only the network counts: the
+    others assume that all is music there, and a voice in those seconds should stay.
     """
     if prediction.mask is None:
         return sigmoid(fitted_odds)
-    return _mix_logits(prediction.mask, fitted_odds, _NMF_WEIGHT * (1 - prediction.outside))
+    removed, whole = (clips.frames.overall_mean(clips.band_power * share) for share in (1 - prediction.mask, 1))
+    inside = 1 - prediction.outside
+    weight = inside * clip(removed / (_LOUD * whole + TINY), 0.0, 1.0)
+    return _mix_logits(prediction.mask, fitted_odds, weight, leak_odds, inside)
 
 
 @fused
-def _mix_logits(mask: Array, odds: Array, weight: Array) -> Array:
+def _mix_logits(mask: Array, odds: Array, weight: Array, leak_odds: Array, inside: Array) -> Array:
     logits = _logit(mask)
-    return sigmoid(logits + (odds - logits) * weight)
+    change = _NMF_WEIGHT * odds - (1 - _NETWORK_WEIGHT) * logits
+    return sigmoid(logits + weight * change + inside * _LEAK_WEIGHT * leak_odds)
 
 
 def _logit(mask: Array) -> Array:

@@ -46,7 +46,10 @@ def predict(clips: Clips, guide: Guide, *, or_plain: bool = False) -> MaskEstima
         raise InputError("this method needs the network; leave out --no-prior, or use the method self-nmf")
     if guide.prior is None:
         return _without_network(clips)
-    return from_network(clips, guide.prior.predict(clips.spectrum, clips.cell_power, clips.band_power, clips.frames))
+    output = clips.network_output or guide.prior.predict(
+        clips.spectrum, clips.cell_power, clips.band_power, clips.frames
+    )
+    return from_network(clips, output)
 
 
 def from_network(clips: Clips, output: NetworkOutput) -> MaskEstimate:
@@ -74,7 +77,8 @@ def _without_network(clips: Clips) -> MaskEstimate:
     energy = xp.sum(clips.band_power, axis=-2)
     ascending = xp.sort(xp.where(frames.valid(energy), energy, xp.full_like(energy, HUGE)), axis=-1)
     quiet = energy <= xp.take_along_axis(ascending, as_index(_QUIETEST * (frames.count(energy) - 1)), axis=-1)
-    is_marked = xp.sum(outside, axis=-1, keepdims=True) >= _FEWEST_OUTSIDE
+    is_taught = clips.elsewhere is not None and xp.sum(clips.elsewhere.outside, axis=-1) >= _FEWEST_OUTSIDE
+    is_marked = (xp.sum(outside, axis=-1, keepdims=True) >= _FEWEST_OUTSIDE) | is_taught
     outside = xp.where(is_marked, outside, as_float(frames.zero_padding(quiet)))
-    audible = frames.mean(energy * outside) / frames.mean(outside) > _AUDIBLE * frames.mean(energy)
+    audible = (frames.mean(energy * outside) > _AUDIBLE * frames.mean(energy) * frames.mean(outside)) | is_taught
     return MaskEstimate(audible & frames.valid(energy), None, outside[:, None, :])

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bgmsep.backend.arrays import TINY, Array, any_or_on_gpu, arange_like, as_float, as_index, namespace
+from bgmsep.backend.arrays import HUGE, TINY, Array, any_or_on_gpu, arange_like, as_float, as_index, namespace
 from bgmsep.dsp.bands import BAND_EDGES, BANDS
 from bgmsep.dsp.templates import MOST_TEMPLATES, partials
 from bgmsep.errors import BankError
@@ -23,6 +23,7 @@ _LITTLE = 0.2  # of a clip's energy; if the network keeps less, the event may it
 class Choice(NamedTuple):
     templates: Array  # (clips, BANDS, n), each summing to 1
     matches: Array  # (clips,) bool: they were asked for, or seem to be of this clip's event
+    is_doubtful: Array  # (clips,) bool: they are of an instrument that nobody named
     findings: Deferred
 
 
@@ -39,9 +40,10 @@ def has_templates(clips: Clips, guide: Guide) -> bool:
 
 def choose_templates(clips: Clips, guide: Guide, prediction: MaskEstimate) -> Choice:
     xp = namespace(clips.audio)
+    is_doubtful = xp.zeros_like(clips.classes) > 0
     if clips.example is not None:
         findings = Deferred((), lambda: [Findings()] * len(clips))
-        return Choice(_audible(clips.example.mT, clips).mT, xp.ones_like(clips.classes) > 0, findings)
+        return Choice(_audible(clips.example.mT, clips).mT, ~is_doubtful, is_doubtful, findings)
     bank = guide.template_bank
     if not bank.labels:
         raise BankError("the bank has no event templates; add some with `bgmsep bank add --events`, or leave it out")
@@ -49,12 +51,16 @@ def choose_templates(clips: Clips, guide: Guide, prediction: MaskEstimate) -> Ch
     chosen = _nearest_classes(clips, bank, kept * (1 - prediction.outside))
     if bank.musical_labels:
         is_little = xp.sum(kept, axis=(1, 2)) < _LITTLE * xp.sum(clips.band_power, axis=(1, 2))
-        if any_or_on_gpu(is_open := is_little & (clips.classes < 0)):
+        is_doubtful = is_little & (clips.classes < 0)
+        is_named = xp.any(clips.classes[:, None] == bank.musical_tables.places.beside(kept), axis=1)
+        if any_or_on_gpu(is_instrument := is_named | is_doubtful):
             pairs = zip(_nearest_instrument(clips, bank, 1 - prediction.outside), chosen, strict=True)
-            chosen = _Classes(*(xp.where(xp.reshape(is_open, (-1,) + (1,) * (a.ndim - 1)), a, b) for a, b in pairs))
+            chosen = _Classes(
+                *(xp.where(xp.reshape(is_instrument, (-1,) + (1,) * (a.ndim - 1)), a, b) for a, b in pairs)
+            )
     names = np.array(bank.labels, object)
     findings = Deferred((chosen.places,), lambda host: [Findings(labels=tuple(row)) for row in names[as_index(host)]])
-    return Choice(chosen.templates.mT, chosen.matches, findings)
+    return Choice(chosen.templates.mT, chosen.matches, is_doubtful, findings)
 
 
 def closeness(templates: Array, band_power: Array) -> Array:
@@ -83,16 +89,17 @@ def _nearest_classes(clips: Clips, bank: "Bank", event_power: Array) -> _Classes
 
 
 def _nearest_instrument(clips: Clips, bank: "Bank", inside: Array) -> _Classes:
-    """The musical class whose notes, at any pitch, have the partials that stand out in the clip.
+    """The given class, or else the musical one whose notes, at any pitch, have the partials that stand out in the clip.
 
     The network's mask is no guide here, and by its whole spectrum any mixture is nearest to a noise.
     """
     xp, (table, shapes, places) = namespace(clips.audio), (part.beside(clips.audio) for part in bank.musical_tables)
     heard = partials(xp.sqrt(clips.band_power * inside).mT).mT
-    best = xp.argmax(_class_scores(shapes @ heard, places.shape[0]), axis=-1, keepdims=True)
+    by_class = _class_scores(shapes @ heard, places.shape[0])
+    best = xp.argmax(by_class + HUGE * as_float(clips.classes[:, None] == places), axis=-1, keepdims=True)
     notes, own_shapes = (_rows_of(rows, best, table.shape[0] // places.shape[0]) for rows in (table, shapes))
     place = xp.broadcast_to(xp.take(places, best[:, 0])[:, None], (len(clips), 2))
-    return _Classes(_audible(_most_used(notes, own_shapes @ heard), clips), place, clips.classes < 0)
+    return _Classes(_audible(_most_used(notes, own_shapes @ heard), clips), place, xp.ones_like(clips.classes) > 0)
 
 
 def _audible(templates: Array, clips: Clips) -> Array:

@@ -1,7 +1,7 @@
 """Template NMF: an example's or a bank's templates decide what is kept, as far as they explain the clip."""
 
 from bgmsep.backend.arrays import TINY, Array, any_or_on_gpu, as_float, at_least, namespace, sigmoid
-from bgmsep.dsp.factorisation import refine, start
+from bgmsep.dsp.factorisation import Factors, refine, start
 from bgmsep.dsp.masks import soft_mask
 from bgmsep.methods import self_nmf
 from bgmsep.methods.interface import Clips, Estimate, Guide
@@ -9,15 +9,17 @@ from bgmsep.methods.masking import blend, log_odds, mask_music
 from bgmsep.methods.prediction import MaskEstimate, from_network, predict
 from bgmsep.methods.reporting import no_music, report
 from bgmsep.methods.self_nmf import Fitter, Recipe
-from bgmsep.methods.template_choice import choose_templates, closeness
+from bgmsep.methods.template_choice import Choice, choose_templates, closeness
 from bgmsep.models.prior import NetworkOutput, Prior
 
 GUIDED = self_nmf.GUIDED._replace(event_templates=4)  # these take what the templates lack, so wrong ones cost little
 PLAIN = Recipe(event_templates=0, music_templates=12, apart=15, together=8)
 
 _EVEN_CONTRAST, _CONTRAST_WEIGHT, _RESCUE_WEIGHT = 0.5, 6.0, 2.0
+_DOUBT = 0.4  # of the mask's decibels, that are spared where the instrument is only a guess
 _BY_NMF_ALONE = -3.0  # the log-odds that NMF knows better than a network that cannot be shown templates
 _FREE_TEMPLATES, _UPDATES = 16, 20  # of that NMF
+_HEAD_START = 0.1  # its free templates start this much quieter, so that the given ones take what they can
 
 
 def template_nmf(
@@ -31,7 +33,7 @@ def template_nmf(
     matches = (choice.matches | (not if_matching))[:, None]
     if not any_or_on_gpu(matches):
         return self_nmf.self_nmf(clips, guide, blind)
-    prediction = _with_templates(clips, guide.prior, blind, choice.templates, matches) if guide.prior else blind
+    prediction = _with_templates(clips, guide.prior, blind, choice, matches) if guide.prior else blind
     fitter = Fitter(clips, prediction)
     odds = log_odds(*fitter.fit(GUIDED, PLAIN, choice.templates))
     if if_matching and any_or_on_gpu(~matches):
@@ -40,10 +42,11 @@ def template_nmf(
     active, network = prediction.music_active, prediction.by_network
     findings = report("template-nmf", clips, active & matches, choice.findings, network=network)
     findings = findings.plus(report("self-nmf", clips, active & ~matches, network=network))
-    return Estimate(mask_music(clips, blend(prediction, odds), active), findings)
+    mask = blend(clips, prediction, odds, fitter.passage.leak_odds())
+    return Estimate(mask_music(clips, mask, active), findings)
 
 
-def _with_templates(clips: Clips, prior: Prior, blind: MaskEstimate, templates: Array, matches: Array) -> MaskEstimate:
+def _with_templates(clips: Clips, prior: Prior, blind: MaskEstimate, choice: Choice, matches: Array) -> MaskEstimate:
     """The blind estimate, moved towards the one that the templates give, by how far they can be trusted.
 
     They are trusted if they resemble what they keep more than what they reject, or if they keep far more than the
@@ -51,6 +54,7 @@ def _with_templates(clips: Clips, prior: Prior, blind: MaskEstimate, templates: 
     """
     assert blind.mask is not None
     assert blind.music_logits is not None
+    templates = choice.templates
     if prior.takes_templates:
         shown = prior.predict(clips.spectrum, clips.cell_power, clips.band_power, clips.frames, templates)
         odds = _CONTRAST_WEIGHT * _log_ratio(
@@ -61,7 +65,8 @@ def _with_templates(clips: Clips, prior: Prior, blind: MaskEstimate, templates: 
         shown, odds = NetworkOutput(_semi_supervised_mask(clips, templates), blind.music_logits), _BY_NMF_ALONE
     rescued = _log_ratio(*(clips.frames.overall_mean(clips.band_power * one.mask)[..., 0] for one in (shown, blind)))
     trust = sigmoid(odds + _RESCUE_WEIGHT * at_least(rescued, 0.0)) * as_float(matches)
-    mask = blind.mask + trust[:, :, None] * (shown.mask - blind.mask)
+    gentle = shown.mask ** (1 - _DOUBT * as_float(choice.is_doubtful))[:, None, None]
+    mask = blind.mask + trust[:, :, None] * (gentle - blind.mask)
     logits = blind.music_logits + trust * (shown.music_logits - blind.music_logits)
     return from_network(clips, NetworkOutput(mask, logits)).within(blind.music_active)
 
@@ -80,5 +85,7 @@ def _semi_supervised_mask(clips: Clips, templates: Array) -> Array:
     """The templates' share of a fit in which free templates take the rest."""
     V, held = namespace(templates).sqrt(clips.band_power), templates.shape[-1]
     V /= clips.frames.overall_mean(V) + TINY
-    fitted = refine(V, start(V, _FREE_TEMPLATES, fixed=templates, frames=clips.frames), _UPDATES, fixed=held)
+    W, H = start(V, _FREE_TEMPLATES, fixed=templates, frames=clips.frames)
+    H[:, held:, :] *= _HEAD_START
+    fitted = refine(V, Factors(W, H), _UPDATES, fixed=held)
     return soft_mask(fitted.model(slice(held)), fitted.model(slice(held, None)))

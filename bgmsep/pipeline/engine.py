@@ -57,7 +57,11 @@ class Engine:
         """Call the method. On a GPU that only queues the work, and the function that is returned waits for it."""
         _keep_freed_memory()
         clips, scales, is_finite = pack(batch, self.guide, self.device)
-        xp, estimate, lengths = namespace(clips.audio), self.method(clips, self.guide), clips.lengths
+        xp, estimate, lengths = (
+            namespace(clips.audio),
+            (batch[0].method or self.method)(clips, self.guide),
+            clips.lengths,
+        )
         music, (arrays, describe) = clips.samples.zero_padding(as_float(estimate.music)), estimate.deferred
         energies = [xp.sum(squared_norm(sound), axis=-1) for sound in (clips.audio, music)]
         music, goes_home = music * scales, is_on_host(batch[0].audio)

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bgmsep.backend.arrays import Array, any_or_on_gpu, as_float, clip, is_on_host, namespace
+from bgmsep.backend.arrays import Array, any_or_on_gpu, as_float, clip, is_on_host, namespace, pad
 from bgmsep.backend.devices import Device
 from bgmsep.backend.transfers import like, split
 from bgmsep.dsp.lengths import UNPADDED, Lengths
 from bgmsep.dsp.stft import Stft
-from bgmsep.methods import Clips, Guide
+from bgmsep.methods import Clips, Guide, Method
+from bgmsep.methods.interface import Frames
+from bgmsep.models.prior import NetworkOutput
 from bgmsep.support.findings import Span
 
 _PADDING_HOPS = 16  # unequal chunks are padded to a multiple of this, so that few shapes need plans and tables
@@ -26,12 +28,15 @@ class ChunkRequest(NamedTuple):
     label: str | None = None
     start_s: float = 0.0  # in the recording
     example: np.ndarray | None = None  # templates (BANDS, n) of the sound to keep
+    method: Method | None = None  # in place of the engine's, for a first pass
+    elsewhere: np.ndarray | None = None  # from that pass: `Frames` of other chunks, stacked
+    network_output: NetworkOutput | None = None  # and this chunk's own
 
     @property
     def kind(self) -> tuple:
         """Chunks of one kind can share a batch."""
-        templates = 0 if self.example is None else self.example.shape[1]
-        return self.sample_rate, self.audio.shape[0], str(self.audio.dtype), str(self.audio.device), templates
+        extras = np.shape(self.example), np.shape(self.elsewhere), bool(self.method)  # type: ignore[arg-type]
+        return self.sample_rate, self.audio.shape[0], str(self.audio.dtype), str(self.audio.device), *extras
 
 
 class Packed(NamedTuple):
@@ -71,7 +76,9 @@ def pack(requests: Sequence[ChunkRequest], guide: Guide, device: Device) -> Pack
     audio /= scales
     events, labels = [request.events for request in requests], [request.label for request in requests]
     samples = UNPADDED if is_even else Lengths(tables["length"])
-    known = tables["outside"], tables["class"], samples, tables.get("example")
+    elsewhere = Frames.split(tables["elsewhere"]) if "elsewhere" in tables else None
+    output = NetworkOutput(tables["mask"], tables["music_logits"]) if "mask" in tables else None
+    known = tables["outside"], tables["class"], samples, tables.get("example"), elsewhere, output
     clips = Clips(as_float(audio), first.sample_rate, lengths, events, labels, *known)
     return Packed(clips, scales, is_finite)
 
@@ -93,5 +100,15 @@ def _tables(request: ChunkRequest, guide: Guide, stft: Stft, padded_frames: int)
         outside &= (frames * hop_s < start_s - hop_s) | (frames * hop_s > end_s + hop_s)
     labels = [] if request.label is None else guide.template_bank.labels
     place = labels.index(request.label) if request.label in labels else -1
-    tables = {"length": length, "class": place, "outside": outside, "example": request.example}
+    tables = {
+        "length": length,
+        "class": place,
+        "outside": outside,
+        "example": request.example,
+        "elsewhere": request.elsewhere,
+    }
+    if request.network_output:
+        tables |= {
+            name: pad(own, 0, padded_frames - own.shape[-1]) for name, own in request.network_output._asdict().items()
+        }
     return {name: table for name, table in tables.items() if table is not None}

@@ -29,6 +29,7 @@ from bgmsep.pipeline.examples import Examples, Reader
 from bgmsep.pipeline.options import SEPARATOR_OPTIONS, Options, Song
 from bgmsep.pipeline.packing import ChunkRequest
 from bgmsep.pipeline.recording import Recording
+from bgmsep.pipeline.whole_recording import with_other_chunks
 from bgmsep.support import digest
 from bgmsep.support.findings import Findings
 
@@ -100,10 +101,20 @@ class Separator:
                 example = self._examples.shared if recording.example is None else recording.example
                 yield recording.request_for(chunk)._replace(example=example)
 
+        def taught(run: Iterable[tuple[Recording, Chunk]]) -> Iterator[ChunkRequest]:
+            for (_, learns), own in itertools.groupby(run, lambda item: (id(item[0]), self._learns_from_all(item[0]))):
+                plain = requests(own)
+                yield from with_other_chunks(plain, self.engine) if learns else plain
+
         for is_wanted, run in itertools.groupby(work, lambda item: item[0].wants(item[1], self.options.strength)):
-            for result in (self.engine if is_wanted else _ONLY_CHECK)(requests(run)):
+            for result in self.engine(taught(run)) if is_wanted else _ONLY_CHECK(requests(run)):
                 recording, chunk = waiting.popleft()
                 yield recording, *recording.overlap(chunk, result, self.options.strength)
+
+    def _learns_from_all(self, recording: Recording) -> bool:
+        """Whether chunks learn from each other. That takes time, which `auto` spends only where events are marked."""
+        is_marked = self.options.method == "auto" and bool(recording.options.events) and not has_tracks(self.guide)
+        return is_marked or self.options.method == "self-nmf"
 
     def findings(self, recording: Recording) -> Findings:
         """What was found in a recording that has been run through."""
