@@ -31,9 +31,9 @@ class Passage(NamedTuple):
         return cls(joined, clips.frames.in_steps_of(1, plus=others), slice(others, None))
 
     def leak_odds(self) -> Array:
-        """(clips, BANDS, 1), at most 0: falls with the share of what the mask keeps that it also keeps outside the events.
+        """(clips, BANDS, 1), at most 0: falls as the mask keeps more outside the events, against inside them.
 
-        That is mostly singing. Pauses do not count: they are found by the mask, so its mistakes would confirm themselves.
+        What it keeps there is mostly singing. Pauses do not count, as the mask's mistakes would confirm themselves.
         """
         xp, kept = namespace(self.frames.power), self.frames.power * self.frames.mask
         alone, covered = (

@@ -18,8 +18,8 @@ PLAIN = Recipe(event_templates=0, music_templates=12, apart=15, together=8)
 _EVEN_CONTRAST, _CONTRAST_WEIGHT, _RESCUE_WEIGHT = 0.5, 6.0, 2.0
 _DOUBT = 0.4  # of the mask's decibels, that are spared where the instrument is only a guess
 _BY_NMF_ALONE = -3.0  # the log-odds that NMF knows better than a network that cannot be shown templates
-_FREE_TEMPLATES, _UPDATES = 16, 20  # of that NMF
-_HEAD_START = 0.1  # its free templates start this much quieter, so that the given ones take what they can
+_FREE_TEMPLATES, _UPDATES = 8, 12  # of that NMF
+_HEAD_START = 0.02  # its free templates start this much quieter, so that the given ones take what they can
 
 
 def template_nmf(
@@ -49,8 +49,8 @@ def template_nmf(
 def _with_templates(clips: Clips, prior: Prior, blind: MaskEstimate, choice: Choice, matches: Array) -> MaskEstimate:
     """The blind estimate, moved towards the one that the templates give, by how far they can be trusted.
 
-    They are trusted if they resemble what they keep more than what they reject, or if they keep far more than the
-    blind mask does, as for an instrument.
+    They are trusted if they resemble what they keep more than what they reject, and the more they keep beside the
+    blind mask: an instrument is rescued, and no other event is given up for it.
     """
     assert blind.mask is not None
     assert blind.music_logits is not None
@@ -64,7 +64,7 @@ def _with_templates(clips: Clips, prior: Prior, blind: MaskEstimate, choice: Cho
     else:
         shown, odds = NetworkOutput(_semi_supervised_mask(clips, templates), blind.music_logits), _BY_NMF_ALONE
     rescued = _log_ratio(*(clips.frames.overall_mean(clips.band_power * one.mask)[..., 0] for one in (shown, blind)))
-    trust = sigmoid(odds + _RESCUE_WEIGHT * at_least(rescued, 0.0)) * as_float(matches)
+    trust = sigmoid(odds + _RESCUE_WEIGHT * rescued) * as_float(matches)
     gentle = shown.mask ** (1 - _DOUBT * as_float(choice.is_doubtful))[:, None, None]
     mask = blind.mask + trust[:, :, None] * (gentle - blind.mask)
     logits = blind.music_logits + trust * (shown.music_logits - blind.music_logits)

@@ -31,7 +31,7 @@ def test_self_nmf_improves_on_the_networks_mask():
     assert score("self-nmf") > score("neural") + 0.3
 
 
-def test_template_nmfs_second_fit_improves_on_self_nmf(bank):
+def test_the_right_templates_improve_on_self_nmf(bank):
     assert score("template-nmf", bank=bank, label="right") > score("self-nmf") + 0.08
 
 
