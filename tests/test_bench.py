@@ -162,6 +162,14 @@ def test_rows_are_scored_or_say_what_the_corpus_lacks(built, capsys):
     assert re.fullmatch("reference-spares not scored: .*split=instruments", lacking)
 
 
+def test_recordings_with_pauses_last_a_minute_and_rest_now_and_then(built, monkeypatch):
+    monkeypatch.setattr(Corpus, "everyday", Corpus.events)
+    monkeypatch.setattr(Corpus, "music", lambda corpus, music=Corpus.music: 2 * music(corpus))
+    (clip,) = examples.recordings_with_pauses(Corpus(built, "test"), 1)
+    assert clip.mixture.shape == (60 * RATE,)
+    assert 0.1 < np.mean(clip.event == 0) < 0.5
+
+
 def test_a_missing_corpus_names_the_command_that_builds_one(tmp_path):
     with pytest.raises(SystemExit, match=r"python -m bench\.corpus"):
         score.main(["--corpus", str(tmp_path)])

@@ -12,12 +12,13 @@ from bgmsep.methods.self_nmf import Fitter, Recipe
 from bgmsep.methods.template_choice import Choice, choose_templates, closeness
 from bgmsep.models.prior import NetworkOutput, Prior
 
-GUIDED = self_nmf.GUIDED._replace(event_templates=4)  # these take what the templates lack, so wrong ones cost little
+GUIDED = self_nmf.GUIDED._replace(event_templates=2)  # these take what the templates lack, so wrong ones cost little
 PLAIN = Recipe(event_templates=0, music_templates=12, apart=15, together=8)
 
 _EVEN_CONTRAST, _CONTRAST_WEIGHT, _RESCUE_WEIGHT = 0.5, 6.0, 2.0
 _DOUBT = 0.4  # of the mask's decibels, that are spared where the instrument is only a guess
-_BY_NMF_ALONE = -3.0  # the log-odds that NMF knows better than a network that cannot be shown templates
+_LEAST_WEIGHT = 0.3  # of the fit with the templates, beside Self NMF's; the two err differently
+_NMF_RESCUE = 2.0  # for a network that takes no templates, NMF answers instead, if it keeps e^this times as much
 _FREE_TEMPLATES, _UPDATES = 8, 12  # of that NMF
 _HEAD_START = 0.02  # its free templates start this much quieter, so that the given ones take what they can
 
@@ -33,12 +34,14 @@ def template_nmf(
     matches = (choice.matches | (not if_matching))[:, None]
     if not any_or_on_gpu(matches):
         return self_nmf.self_nmf(clips, guide, blind)
-    prediction = _with_templates(clips, guide.prior, blind, choice, matches) if guide.prior else blind
+    prediction, weight = blind, as_float(matches)
+    if guide.prior:
+        prediction, trust = _with_templates(clips, guide.prior, blind, choice, matches)
+        weight = trust + (weight - trust) * _LEAST_WEIGHT
     fitter = Fitter(clips, prediction)
-    odds = log_odds(*fitter.fit(GUIDED, PLAIN, choice.templates))
-    if if_matching and any_or_on_gpu(~matches):
-        others = log_odds(*fitter.fit(self_nmf.GUIDED, self_nmf.PLAIN))
-        odds = namespace(odds).where(matches[:, :, None], odds, others)
+    odds = weight[:, :, None] * log_odds(*fitter.fit(GUIDED, PLAIN, choice.templates))
+    if any_or_on_gpu(weight < 1):
+        odds += (1 - weight)[:, :, None] * log_odds(*fitter.fit(self_nmf.GUIDED, self_nmf.PLAIN))
     active, network = prediction.music_active, prediction.by_network
     findings = report("template-nmf", clips, active & matches, choice.findings, network=network)
     findings = findings.plus(report("self-nmf", clips, active & ~matches, network=network))
@@ -46,8 +49,10 @@ def template_nmf(
     return Estimate(mask_music(clips, mask, active), findings)
 
 
-def _with_templates(clips: Clips, prior: Prior, blind: MaskEstimate, choice: Choice, matches: Array) -> MaskEstimate:
-    """The blind estimate, moved towards the one that the templates give, by how far they can be trusted.
+def _with_templates(
+    clips: Clips, prior: Prior, blind: MaskEstimate, choice: Choice, matches: Array
+) -> tuple[MaskEstimate, Array]:
+    """The blind estimate, moved towards the one that the templates give, by how far they are trusted: (clips, 1).
 
     They are trusted if they resemble what they keep more than what they reject, and the more they keep beside the
     blind mask: an instrument is rescued, and no other event is given up for it.
@@ -57,18 +62,22 @@ def _with_templates(clips: Clips, prior: Prior, blind: MaskEstimate, choice: Cho
     templates = choice.templates
     if prior.takes_templates:
         shown = prior.predict(clips.spectrum, clips.cell_power, clips.band_power, clips.frames, templates)
-        odds = _CONTRAST_WEIGHT * _log_ratio(
+        odds = _RESCUE_WEIGHT * _rescued(clips, shown.mask, blind.mask) + _CONTRAST_WEIGHT * _log_ratio(
             _EVEN_CONTRAST * _misfit(templates, clips.band_power * (1 - shown.mask)),
             _misfit(templates, clips.band_power * shown.mask),
         )
     else:
-        shown, odds = NetworkOutput(_semi_supervised_mask(clips, templates), blind.music_logits), _BY_NMF_ALONE
-    rescued = _log_ratio(*(clips.frames.overall_mean(clips.band_power * one.mask)[..., 0] for one in (shown, blind)))
-    trust = sigmoid(odds + _RESCUE_WEIGHT * rescued) * as_float(matches)
+        shown = NetworkOutput(_semi_supervised_mask(clips, templates), blind.music_logits)
+        odds = 2 * _RESCUE_WEIGHT * (_rescued(clips, shown.mask, blind.mask) - _NMF_RESCUE)
+    trust = sigmoid(odds) * as_float(matches)
     gentle = shown.mask ** (1 - _DOUBT * as_float(choice.is_doubtful))[:, None, None]
     mask = blind.mask + trust[:, :, None] * (gentle - blind.mask)
     logits = blind.music_logits + trust * (shown.music_logits - blind.music_logits)
-    return from_network(clips, NetworkOutput(mask, logits)).within(blind.music_active)
+    return from_network(clips, NetworkOutput(mask, logits)).within(blind.music_active), trust
+
+
+def _rescued(clips: Clips, mask: Array, blind_mask: Array) -> Array:
+    return _log_ratio(*(clips.frames.overall_mean(clips.band_power * one)[..., 0] for one in (mask, blind_mask)))
 
 
 def _misfit(templates: Array, band_power: Array) -> Array:

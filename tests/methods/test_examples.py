@@ -69,7 +69,7 @@ def test_a_file_an_array_and_a_stretch_are_the_same_example(gig, tmp_path):
 def test_an_example_serves_a_clip_at_another_rate(gig):
     mixture, played = (soxr.resample(sound, RATE, 16_000) for sound in gig)
     kept = separate(mixture, 16_000, examples=(soxr.resample(tune(1), RATE, 48_000), 48_000)).foreground
-    assert improvement(kept, mixture, played) > 4
+    assert sdr(kept, played) > sdr(separate(mixture, 16_000).foreground, played) + 4
 
 
 def test_each_of_several_examples_counts(gig):
@@ -133,28 +133,19 @@ def test_transposing_moves_a_partial(semitones):
     assert moved.argmax() == pytest.approx(40 * 2 ** (semitones / 12), abs=1)
 
 
-@pytest.fixture
-def listening(monkeypatch):
-    """A network that takes templates. Blind, it is the shipped one; shown any, it keeps the bands that they fill."""
+def test_the_networks_answer_to_an_example_is_trusted_only_if_the_example_fits_it(mixture, event, music, monkeypatch):
     shipped = Prior.shipped()
 
-    class Listening(Prior):
+    class Contrary(Prior):
+        """Shown any templates, it keeps the music instead."""
+
         def predict(self, spectrum, cell_power, band_power, frames, templates=None):
             output = shipped.predict(spectrum, cell_power, band_power, frames)
-            if templates is None:
-                return output
-            is_filled = templates.max(axis=-1, keepdims=True) > 0.01
-            return output._replace(mask=np.where(is_filled, 0.99, 0.01) * np.ones_like(output.mask))
+            return output if templates is None else output._replace(mask=1 - output.mask)
 
-    monkeypatch.setattr(Prior, "chosen", lambda choice: Listening(Architecture(), {}))
-
-
-@pytest.mark.usefixtures("listening")
-def test_the_networks_answer_to_an_example_is_trusted_only_if_the_example_fits(gig, mixture, event):
-    shown = {"examples": (tune(1), RATE)}
-    assert improvement(separate(gig[0], RATE, **shown).foreground, *gig) > 3
-    blind, wrong = (separate(mixture, RATE, **told).foreground for told in ({}, shown))
-    assert sdr(wrong, event) > sdr(blind, event) - 1
+    monkeypatch.setattr(Prior, "chosen", lambda choice: Contrary(Architecture(), {}))
+    assert sdr(separate(mixture, RATE, examples=(music, RATE)).foreground, mixture - event) > 6
+    assert sdr(separate(mixture, RATE, examples=(event, RATE)).foreground, event) > 10
 
 
 @pytest.mark.parametrize("told", ["examples", "bank"])
