@@ -1,6 +1,6 @@
 """Score bgmsep on mixtures of a corpus's recordings, through its public API.
 
-Name rows, or the groups `loud`, `blind` and `reference`; by default all. docs/measurements.md describes them.
+Name rows, or the groups `loud`, `blind`, `reference` and `folder`; by default all. docs/measurements.md describes them.
 """
 
 import sys
@@ -12,6 +12,7 @@ import numpy as np
 
 import bgmsep
 from bench.mixtures import RATE, Clip, Corpus, MissingRecordingsError, corpus_parser, field_clips, loud_clips, ratio_db
+from bench.shared_quality import SHARED_CLIPS, score_gain
 
 INTACT_SDR_DB = 20
 WORSE_DB = -1
@@ -37,6 +38,7 @@ GROUPS = {
         "sung", "vlog", "vlog-stereo", "everyday", "everyday-quiet", "sung-only", "faint-found", "everyday-alone",
     ],
     "reference": ["room", "reference-spares"],
+    "folder": ["shared"],
 }  # fmt: skip
 
 Cleaner = Callable[[Clip], np.ndarray]
@@ -98,6 +100,8 @@ class Scorer:
         return lambda clip: self.separate(clip, *how).foreground
 
     def row(self, name: str) -> str:
+        if name == "shared":
+            return score_gain(self.corpus, self.prior, self.clips or SHARED_CLIPS)
         return self._loud_row(name) if name in GROUPS["loud"] else self._field_row(name)
 
     def _loud_row(self, name: str) -> str:

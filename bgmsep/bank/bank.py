@@ -73,7 +73,7 @@ class Bank:
 
         Args:
             clips: Files, folders, or both.
-            **options: `jobs`, `prior`, `device` and `progress`, as in `learn_bank`.
+            **options: `jobs`, `scheduler`, `scratch`, `prior`, `device` and `progress`, as in `learn_bank`.
 
         >>> bgmsep.Bank.learn("clips").tracks
         []

@@ -36,11 +36,11 @@ class _Hits(NamedTuple):
 
 
 def look_up(
-    index: Array, fingerprints: Array, middles: Array, most: int = _MOST_CANDIDATES
+    index: Array, fingerprints: Array, middles: Array, most: int = _MOST_CANDIDATES, most_hits: int = MOST_HITS
 ) -> list[list[IndexCandidate]]:
     """Where most of each clip's fingerprints agree, best first. `middles` has each clip's middle frame."""
     xp, clips = namespace(fingerprints), middles.shape[0]
-    if (hits := _hits(index, fingerprints)) is None:
+    if (hits := _hits(index, fingerprints, most_hits)) is None:
         return [[] for _ in range(clips)]
     speeds = xp.exp(as_float(hits.steps) * (math.log(2) / PITCH_STEPS))
     place = hits.found + as_index(xp.floor((middles[hits.clip] - as_float(hits.frame)) * speeds))
@@ -67,7 +67,7 @@ def look_up(
     return [_distinct(most, *shortlist) for shortlist in zip(*shortlists, strict=True)]
 
 
-def _hits(index: Array, fingerprints: Array) -> _Hits | None:
+def _hits(index: Array, fingerprints: Array, most_hits: int) -> _Hits | None:
     if not fingerprints.shape[0] or not index.shape[0]:
         return None
     xp, (key, pitch, frame) = namespace(fingerprints), unpack(fingerprints)
@@ -78,7 +78,7 @@ def _hits(index: Array, fingerprints: Array) -> _Hits | None:
     rarest = xp.argsort((clip_of << _CLIP_BITS) + counts, stable=True)
     clip_of, counts, first, pitch, frame = (values[rarest] for values in (clip_of, counts, first, pitch, frame))
     before = pad(xp.cumulative_sum(counts), 1, 0)
-    counts = counts * as_index(before[1:] - before[xp.searchsorted(clip_of, clip_of)] <= MOST_HITS)
+    counts = counts * as_index(before[1:] - before[xp.searchsorted(clip_of, clip_of)] <= most_hits)
     ends = xp.cumulative_sum(counts)
     if (total := int(ends[-1])) < _FEWEST_VOTES:
         return None

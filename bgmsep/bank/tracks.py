@@ -129,10 +129,10 @@ class OneTrack(Tracks):
         self.tracks = [Track(0, prepared.name, prepared.sample_rate, *prepared.audio.shape)]
 
     def mono_8k(self, track: Track, start: int, samples: int) -> np.ndarray:
-        return _excerpt(self._prepared.mono_8k, start, samples)
+        return excerpt(self._prepared.mono_8k, start, samples)
 
     def audio(self, track: Track, start: int, samples: int) -> np.ndarray:
-        return _excerpt(self._prepared.audio, start, samples)
+        return excerpt(self._prepared.audio, start, samples)
 
     def _fingerprints(self) -> Iterator[np.ndarray]:
         yield self._prepared.fingerprints
@@ -155,13 +155,13 @@ class StoredTracks(Tracks):
             packed = blob.read(max(samples + min(start, 0), 0))
             if 0 in packed:  # the levels run from 1 to 255
                 raise sqlite3.DatabaseError(f"garbled 8 kHz copy of track {track.id}")
-        return _excerpt(_COMPANDED_LEVELS[np.frombuffer(packed, np.uint8)], min(start, 0), samples)
+        return excerpt(_COMPANDED_LEVELS[np.frombuffer(packed, np.uint8)], min(start, 0), samples)
 
     def audio(self, track: Track, start: int, samples: int) -> np.ndarray:
         first, last = max(start, 0) // _BLOCK_SAMPLES, (min(start + samples, track.samples) - 1) // _BLOCK_SAMPLES
         blocks = [self._block(track, number, "float32").T for number in range(first, last + 1)]
         joined = np.concatenate([np.zeros((track.channels, 0), np.float32), *blocks], axis=1)
-        return _excerpt(joined, start - first * _BLOCK_SAMPLES, samples)
+        return excerpt(joined, start - first * _BLOCK_SAMPLES, samples)
 
     def verify(self) -> None:
         """Read every track whole, and compare it with its hash."""
@@ -254,7 +254,8 @@ def store(connection: sqlite3.Connection, track: EncodedTrack) -> None:
         connection.executemany("INSERT INTO blocks VALUES (?, ?, ?)", blocks)
 
 
-def _excerpt(audio: np.ndarray, start: int, samples: int) -> np.ndarray:
+def excerpt(audio: np.ndarray, start: int, samples: int) -> np.ndarray:
+    """Part of (..., samples) as float32, with zeros outside it."""
     out = np.zeros((*audio.shape[:-1], samples), np.float32)
     part = audio[..., max(start, 0) : max(start + samples, 0)]
     out[..., max(-start, 0) : max(-start, 0) + part.shape[-1]] = part

@@ -1,5 +1,6 @@
 """Run a folder job: skip what is done, redo what changed, and never replace what a user edited."""
 
+import shutil
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
@@ -19,9 +20,10 @@ from bgmsep.support.files import digest, identity, same_file, stamp
 from bgmsep.support.findings import Findings
 
 if TYPE_CHECKING:
-    from bgmsep.tracks.grouping import Sharing
+    from bgmsep.batch.shared_job import SharedJob
+    from bgmsep.tracks.teams import Sharing
 
-_SURVEYS = ".bgmsep-surveys"  # in the output folder
+_SURVEYS, _SHARED = ".bgmsep-surveys", ".bgmsep-shared.json"  # in the output folder
 
 
 class _Drafted(NamedTuple):
@@ -65,33 +67,39 @@ class FolderJob:
                 )
         for job in jobs if not options.overwrite else ():
             self._check_same_input(job)
-        self._jobs, self._sharings = jobs, dict[Path, list["Sharing"]]()
+        self._jobs = jobs
+        self._shared: SharedJob | None = None
         self.pending = [job for job in jobs if not self._is_done(job)]
 
     def learn_tracks(self, *, jobs: int = 1, scheduler: str | None = None, progress: Progress | None = None) -> None:
         """Find which files share music, so that `run` cleans them jointly. A file whose group changed is `pending`."""
-        from bgmsep.batch.learning import check_can_learn, find_sharings
+        from bgmsep.batch.shared_job import SharedJob
 
-        check_can_learn(self._options)
-        sources = [job.source for job in self._jobs if job.options.has_music is not False]
-        folder = self._manifest.folder / _SURVEYS
-        self._sharings = find_sharings(
-            sources, folder, self._options, jobs=jobs, scheduler=scheduler, progress=progress
+        sources, folder = (
+            [job.source for job in self._jobs if job.options.has_music is not False],
+            self._manifest.folder,
         )
+        self._shared = shared = SharedJob(sources, self._options, folder / _SURVEYS, folder / _SHARED)
+        if not shared.is_recalled or any(shared.names.get(job.source) and not self._is_done(job) for job in self._jobs):
+            shared.find(jobs=jobs, scheduler=scheduler, progress=progress)
         self.pending = [job for job in self._jobs if not self._is_done(job)]
 
     def run(self, *, jobs: int = 1, scheduler: str | None = None) -> Iterator[tuple[Job, Cleaned | BgmsepError]]:
         """Each pending job with its result or its error, from `jobs` processes or a Dask cluster."""
         self._manifest.restrict(job.source for job in self.pending)
-        work = partial(
-            _draft, plot=self._plot, owner=self._manifest.draft_owner, surveys=self._manifest.folder / _SURVEYS
-        )
-        items = [(job, self._sharings.get(job.source, [])) for job in self.pending]
-        for (job, _), done in run_with_separator(
-            work, items, self._options, jobs=jobs, scheduler=scheduler, identity=self._identity
-        ):
-            yield job, self._record(job, done)
+        surveys, alone = self._manifest.folder / _SURVEYS, [{job: list["Sharing"]() for job in self.pending}]
+        work = partial(_draft, plot=self._plot, owner=self._manifest.draft_owner, surveys=surveys)
+        for wave in self._shared.waves(self.pending, jobs=jobs, scheduler=scheduler) if self._shared else alone:
+            yield from ((job, self._record(job, own)) for job, own in wave.items() if isinstance(own, BgmsepError))
+            items = [(job, own) for job, own in wave.items() if isinstance(own, list)]
+            for (job, _), done in run_with_separator(
+                work, items, self._options, jobs=jobs, scheduler=scheduler, identity=self._identity
+            ):
+                yield job, self._record(job, done)
         self._manifest.compact()
+        if surveys.exists():  # they hold the inputs' sound, and only a job that was stopped needs them
+            with files.writing(surveys):
+                shutil.rmtree(surveys)
 
     def recorded(self, job: Job) -> Cleaned | BgmsepError:
         """What the manifest says of a job that has been run."""
@@ -122,10 +130,10 @@ class FolderJob:
             raise MediaError(f"{job.output} was made from {entry['input']}; choose another folder, or pass --overwrite")
 
     def _settings(self, job: Job) -> dict[str, Any]:
-        options, sharings = job.options, self._sharings.get(job.source, ())
+        options, shared = job.options, self._shared and self._shared.names.get(job.source)
         return {
             **self._identity,
-            **({"shared": [sharing.identity for sharing in sharings]} if sharings else {}),
+            **({"shared": shared} if shared else {}),
             "events": options.events and [list(span) for span in options.events],
             "label": options.label,
             "has_music": options.has_music,
@@ -195,12 +203,14 @@ def _draft(
     """A worker's part. It writes only drafts; the parent gives them their names."""
     job, sharings = item
     source = files.Snapshot.of(job.source)
-    partners = list({link.clip.path for sharing in sharings for link in sharing.links})
+    partners = list({seat.clip.path for sharing in sharings for seat in sharing.team.seats})
     if sharings:
+        from bgmsep.methods.cancel import has_tracks
         from bgmsep.pipeline.shared_tracks import SharingEngine
         from bgmsep.tracks.survey import Surveys
 
-        separator.engine = SharingEngine(separator.engine, Surveys(surveys), sharings)  # it is this item's own copy
+        # The separator is this item's own copy.
+        separator.engine = SharingEngine(separator.engine, Surveys(surveys), sharings, has_tracks(separator.guide))
     with files.drafts_owned_by(owner):
         cleaned, drafts = write_drafts(job, separator, partners=partners)
         if plot:

@@ -1,6 +1,7 @@
 """Keep the tracks that clips share in a bank."""
 
 import os
+import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from bgmsep.bank import Bank
 from bgmsep.bank.tracks import LONGEST_TRACK_S, EncodedTrack, encode, prepare
-from bgmsep.batch.learning import check_can_learn, counted, find_sharings
+from bgmsep.batch.learning import blind_options, counted, find_sharings, hash_of
 from bgmsep.batch.plan import inputs
 from bgmsep.batch.worker import Progress, run_with_separator
 from bgmsep.errors import BgmsepError, MediaError
@@ -17,8 +18,9 @@ from bgmsep.pipeline.learned_tracks import FEWEST_CLIPS, learn_track
 from bgmsep.pipeline.options import Options
 from bgmsep.pipeline.separator import Separator
 from bgmsep.support import PathLike, absolute
-from bgmsep.tracks.grouping import Sharing
+from bgmsep.support.files import writing
 from bgmsep.tracks.survey import Surveys
+from bgmsep.tracks.teams import Team
 
 
 def learn_bank(
@@ -26,6 +28,8 @@ def learn_bank(
     *,
     into: Bank | None = None,
     jobs: int = 1,
+    scheduler: str | None = None,
+    scratch: PathLike | None = None,
     prior: bool | PathLike = True,
     device: str = "auto",
     progress: Progress | None = None,
@@ -36,6 +40,9 @@ def learn_bank(
         clips: Files, folders, or both. Files that cannot be read are passed over.
         into: A bank to add the tracks to; by default a new one.
         jobs: Processes. With more than one, a script must call this under `if __name__ == "__main__":`.
+        scheduler: The address of a Dask cluster to run on. Its workers must see the clips and `scratch`.
+        scratch: A folder in which a hidden one holds the work until it is done, so that a call that was
+            stopped resumes. By default, a temporary one.
         prior: With `device`, as in `Options`.
         progress: Called with a step's name, its items done, and its items in all.
 
@@ -45,28 +52,30 @@ def learn_bank(
         ['song.mp3']
     """
     roots = [absolute(path) for path in ([clips] if isinstance(clips, str | os.PathLike) else clips)]
-    options, bank = Options(prior=prior, device=device).for_workers(), into or Bank.build()
-    check_can_learn(options)
-    with tempfile.TemporaryDirectory(prefix="bgmsep-") as scratch:
-        if not (sources := [source for root in roots for source in inputs(root, Path(scratch))]):
+    blind, bank = blind_options(Options(prior=prior, device=device).for_workers()), into or Bank.build()
+    with tempfile.TemporaryDirectory(prefix="bgmsep-") as temporary:
+        surveys = Surveys(absolute(scratch or temporary) / f".bgmsep-learning-{hash_of(list(map(str, roots)))[:8]}")
+        if not (sources := [source for root in roots for source in inputs(root, surveys.folder)]):
             raise MediaError(f"no audio or video was found in {', '.join(map(str, roots))}; check the path")
-        by_track: dict[str, set[Sharing]] = defaultdict(set)
-        for sharings in find_sharings(sources, Path(scratch), options, jobs=jobs, progress=progress).values():
-            for sharing in sharings:
-                if len(sharing.links) >= FEWEST_CLIPS - 1 and sharing.offset_s < LONGEST_TRACK_S - 60:
-                    by_track[sharing.track].add(sharing)
-        groups = [sorted(by_track[name]) for name in sorted(by_track)]
-        learned = run_with_separator(partial(_learn, Surveys(Path(scratch))), groups, options, jobs=jobs)
-        for group, parts in counted("learning", learned, len(groups), progress):
+        sharings = find_sharings(sources, surveys, blind, jobs=jobs, scheduler=scheduler, progress=progress)
+        by_track: dict[str, list[Team]] = defaultdict(list)
+        for team in dict.fromkeys(sharing.team for own in sharings.values() for sharing in own):
+            if len(team.seats) >= FEWEST_CLIPS and team.place.start_s < LONGEST_TRACK_S - 60:
+                by_track[team.track].append(team)
+        groups = [by_track[name] for name in sorted(by_track)]
+        learned = run_with_separator(partial(_learn, surveys), groups, blind, jobs=jobs, scheduler=scheduler)
+        for teams, parts in counted("learning", learned, len(groups), progress):
             if isinstance(parts, BgmsepError):
-                raise BgmsepError(f"cannot learn the track in {group[0].stretch.clip.path}: {parts}")
+                raise BgmsepError(f"cannot learn the track in {teams[0].seats[0].clip.path}: {parts}")
             for track, paths in parts:
                 bank.add_learned(track, paths)
+        with writing(surveys.folder):
+            shutil.rmtree(surveys.folder)
     return bank
 
 
-def _learn(surveys: Surveys, group: list[Sharing], separator: Separator) -> list[tuple[EncodedTrack, list[Path]]]:
-    parts, name = list(learn_track(separator.engine, surveys, group)), group[0].track
+def _learn(surveys: Surveys, teams: list[Team], blind: Separator) -> list[tuple[EncodedTrack, list[Path]]]:
+    parts, name = list(learn_track(surveys, teams, blind)), teams[0].track
     return [
         (encode(prepare(f"{name} part {number}" if parts[1:] else name, part.audio, part.sample_rate)), part.clips)
         for number, part in enumerate(parts, 1)

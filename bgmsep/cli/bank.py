@@ -52,17 +52,24 @@ def build(output: Path, overwrite: bool, **content: Any) -> None:
 @prior_option
 @device_option
 @jobs_option
+@click.option("--scheduler", metavar="tls://HOST:PORT", help="Run on this Dask cluster.")
 @overwrite_option
 def learn(
-    paths: tuple[Path, ...], output: Path, prior: str | None, device: str, jobs: int | None, overwrite: bool
+    paths: tuple[Path, ...], output: Path, prior: str | None, jobs: int | None, overwrite: bool, **where: Any
 ) -> None:
-    """Make a bank of the tracks that three or more clips share."""
+    """Make a bank of the tracks that three or more clips share. Run it again to resume."""
     from bgmsep.support import usable_cores
 
     _check_output(output, list(paths), overwrite)
     with bgmsep.Bank.creating(output) as new, step_bars() as progress:
         bgmsep.learn_bank(
-            paths, into=new, jobs=jobs or usable_cores(), prior=prior or True, device=device, progress=progress
+            paths,
+            into=new,
+            jobs=jobs or usable_cores(),
+            prior=prior or True,
+            scratch=output.parent,
+            progress=progress,
+            **where,
         )
         if not new.tracks:
             raise bgmsep.BankError("no three clips share 3 s of music, so no bank was written; give more clips")

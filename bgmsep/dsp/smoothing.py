@@ -1,4 +1,4 @@
-"""Sliding windows and interpolation along the last axis."""
+"""Sliding windows and interpolation along the last axis, and a blur over the last two."""
 
 import numpy as np
 
@@ -29,3 +29,12 @@ def ramp(values: Array, hop: int, samples: int) -> Array:
     lines = (values[..., 1:] - values[..., :-1])[..., None] * (arange_like(hop, values) / hop)
     lines += values[..., :-1, None]
     return namespace(values).reshape(lines, (*values.shape[:-1], -1))[..., :samples]
+
+
+def blur(cells: Array, per_row: float, per_frame: float) -> Array:
+    """Mix each cell of (..., rows, frames) with its four neighbours, each by this much. Edges are repeated."""
+    xp = namespace(cells)
+    rows = xp.concat([cells[..., :1, :], cells, cells[..., -1:, :]], axis=-2)
+    frames = xp.concat([cells[..., :1], cells, cells[..., -1:]], axis=-1)
+    beside = per_row * (rows[..., 2:, :] + rows[..., :-2, :]) + per_frame * (frames[..., 2:] + frames[..., :-2])
+    return (1 - 2 * per_row - 2 * per_frame) * cells + beside

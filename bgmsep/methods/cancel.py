@@ -6,7 +6,10 @@ from dataclasses import replace
 from functools import reduce
 from typing import TYPE_CHECKING
 
-from bgmsep.backend.arrays import Array, any_or_on_gpu, namespace
+import numpy as np
+
+from bgmsep.backend.arrays import Array, any_or_on_gpu, as_float, namespace, zeros
+from bgmsep.backend.transfers import like
 from bgmsep.errors import InputError
 from bgmsep.methods.interface import Clips, Deferred, Estimate, Guide
 from bgmsep.methods.reporting import no_music, report
@@ -28,7 +31,7 @@ def cancel(clips: Clips, guide: Guide) -> Estimate:
 
 
 def cancel_tracks(clips: Clips, guide: Guide, *, name: str = "lms", masks: bool = False) -> tuple[Estimate, Array]:
-    """The known music, and the frames (clips, frames) in which it plays. With `masks`, a stretched song is masked.
+    """The known music, and the frames (clips, frames) in which it plays. With `masks`, what will not cancel is masked.
 
     Each reference is cancelled from what the others leave. Where songs overlap, each spoils the other's first fit,
     so they are fitted once more (backfitting).
@@ -45,20 +48,26 @@ def cancel_tracks(clips: Clips, guide: Guide, *, name: str = "lms", masks: bool 
 
 
 def _cancel(clips: Clips, guide: Guide, sources: Sequence["Tracks"], name: str, masks: bool) -> tuple[Estimate, Array]:
-    from bgmsep.methods.track_mask import mask_stretches
+    from bgmsep.methods.track_mask import mask_stretches, uncancelled
     from bgmsep.tracks.cancellation import cancel_layers
     from bgmsep.tracks.locating import locate
 
-    layers = locate(clips.audio, clips.samples, clips.lengths, clips.sample_rate, sources, stretched=masks)
-    fits = [mask_stretches(clips, guide, layers.stretches)] if any(layers.stretches) else []
+    layers, fits = locate(clips.audio, clips.samples, clips.lengths, clips.sample_rate, sources), []
+    xp, music = namespace(clips.audio), zeros(clips.audio.shape, clips.audio)
     if layers.count:
         music, by_layer = cancel_layers(clips.audio, clips.spectrum, clips.frames, layers)
-        music_active = namespace(by_layer).any(by_layer, axis=0)
+        music = clips.samples.zero_padding(music)
+    stretches = uncancelled(clips, music, sources[0]) if masks and sources[0].is_named else []
+    if any(stretches):
+        fits += [mask_stretches(clips, guide, stretches)]
+    if layers.count:
+        if any(stretches):  # a mask does better alone than after a poor cancellation
+            stays = like(np.array([not stretch for stretch in stretches]), music)
+            music, by_layer = music * as_float(stays)[:, None, None], by_layer & stays[:, None]
+        music_active = xp.any(by_layer, axis=0)
         matches = Deferred((by_layer,), lambda flags: [Findings(tracks=found) for found in layers.matches(flags)])
-        fits += [
-            (Estimate(clips.samples.zero_padding(music), report(name, clips, music_active, matches)), music_active)
-        ]
-    return _together(fits) if fits else (no_music(clips), namespace(clips.audio).zeros_like(clips.outside > 0))
+        fits += [(Estimate(music, report(name, clips, music_active, matches)), music_active)]
+    return _together(fits) if fits else (no_music(clips), xp.zeros_like(clips.outside > 0))
 
 
 def _together(fits: Iterable[tuple[Estimate, Array]]) -> tuple[Estimate, Array]:

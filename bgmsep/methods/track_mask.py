@@ -5,23 +5,44 @@ The mask is a logistic regression on how far each cell stands above that model, 
 weights were fitted on validation mixtures.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from bgmsep.backend.arrays import TINY, Array, clip, namespace, sigmoid
-from bgmsep.backend.transfers import upload
+from bgmsep.backend.transfers import to_numpy, upload
+from bgmsep.bank.fingerprint import step_to_8k, to_mono_8k
+from bgmsep.bank.tracks import Tracks
 from bgmsep.dsp.bands import BANDS
-from bgmsep.dsp.smoothing import moving_mean
+from bgmsep.dsp.smoothing import blur, moving_mean
 from bgmsep.methods.interface import Clips, Deferred, Estimate, Guide
 from bgmsep.methods.masking import mask_music
 from bgmsep.methods.prediction import predict
 from bgmsep.methods.reporting import report
 from bgmsep.support.findings import Findings
-from bgmsep.tracks.tempo import Stretch
+from bgmsep.support.threads import map_on_cores
+from bgmsep.tracks.tempo import Stretch, find_stretch
 
 _PASSES, _NEAR_BANDS, _NEAR_FRAMES = 4, 4, 8
 _ABOVE, _BELOW = 1.6, 3.2  # residuals, in nepers, from which a cell counts less; above the model it may be the event
+_LEAST_LEFT = 0.1  # of a clip's energy; if cancelling leaves less, it has done well
+_STILL_HEARD = 0.5  # of the clip's similarity to the song, in what cancelling leaves
+
+
+def uncancelled(clips: Clips, music: Array, song: Tracks) -> list[Stretch | None]:
+    """For each clip, the song as its spectrogram lies there, if subtracting `music` leaves much of it."""
+    both = to_mono_8k(namespace(music).stack([clips.audio, clips.audio - music], axis=1), clips.sample_rate)
+    sounds, step = to_numpy(both), step_to_8k(clips.sample_rate)
+
+    def search(number: int) -> Stretch | None:
+        whole, rest = sounds[number, :, : math.ceil(clips.lengths[number] / step)]
+        if rest.var() <= _LEAST_LEFT * whole.var() or not (left := find_stretch(rest, song)):
+            return None
+        found = left if np.array_equal(whole, rest) else find_stretch(whole, song)
+        return found if found and left.similarity.mean() > _STILL_HEARD * found.similarity.mean() else None
+
+    return map_on_cores(search, range(len(clips)))
 
 
 def mask_stretches(clips: Clips, guide: Guide, stretches: Sequence[Stretch | None]) -> tuple[Estimate, Array]:
@@ -42,9 +63,9 @@ def mask_stretches(clips: Clips, guide: Guide, stretches: Sequence[Stretch | Non
     model = _fit(P, R, clips.frames.mean(R), ((1 - kept) ** 4 + 0.01) * flags[:, None, :])
     logits = (
         0.44 * clip(xp.log(P / model), -2.0, 6.0)
-        + 0.68 * clip(xp.log(_blur(P, 0.15, 0.15) / _blur(model, 0.15, 0.15)), -1.0, 6.0)
-        + 3.65 * _blur(_blur(clip(1 - model / P, 0.0, 1.0), 0.25, 0.15), 0.25, 0.15)
-        + 0.97 * xp.log(_blur(kept, 0.2, 0.2) + 0.01)
+        + 0.68 * clip(xp.log(blur(P, 0.15, 0.15) / blur(model, 0.15, 0.15)), -1.0, 6.0)
+        + 3.65 * blur(blur(clip(1 - model / P, 0.0, 1.0), 0.25, 0.15), 0.25, 0.15)
+        + 0.97 * xp.log(blur(kept, 0.2, 0.2) + 0.01)
         - 3.19
     )
     music_active = flags > 0
@@ -61,7 +82,7 @@ def _fit(P: Array, R: Array, usual: Array, trust: Array) -> Array:
     for number in range(_PASSES):
         response = _local_mean((ratio - gain).mT, weight.mT, _NEAR_BANDS).mT
         gain = _local_mean(ratio - response, weight, _NEAR_FRAMES) if number else gain
-        residual = _blur(ratio - response - gain, 0.15, 0.15)
+        residual = blur(ratio - response - gain, 0.15, 0.15)
         above, below = clip(residual, 0.0, 99.0) / _ABOVE, clip(residual, -99.0, 0.0) / _BELOW
         weight = prior / ((1 + above * above) ** 2 * (1 + below * below))
     return R * xp.exp(response + gain)
@@ -71,11 +92,3 @@ def _local_mean(values: Array, weight: Array, reach: int) -> Array:
     """The weighted mean over all rows, and over the columns within `reach`: (clips, 1, columns)."""
     total, count = (namespace(values).sum(cells, axis=1, keepdims=True) for cells in (values * weight, weight))
     return moving_mean(total, reach) / (moving_mean(count, reach) + TINY)
-
-
-def _blur(cells: Array, per_band: float, per_frame: float) -> Array:
-    """Mix each cell with its four neighbours, each by this much."""
-    bands = namespace(cells).concat([cells[:, :1, :], cells, cells[:, -1:, :]], axis=1)
-    frames = namespace(cells).concat([cells[..., :1], cells, cells[..., -1:]], axis=2)
-    beside = per_band * (bands[:, 2:, :] + bands[:, :-2, :]) + per_frame * (frames[..., 2:] + frames[..., :-2])
-    return (1 - 2 * per_band - 2 * per_frame) * cells + beside

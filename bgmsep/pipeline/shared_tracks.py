@@ -1,92 +1,114 @@
-"""Clean a file with the help of others that hold the same music."""
+"""Clean a file with the help of others that hold the same music: estimate it for a whole team, then use it in each."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
-from bgmsep.dsp.stft import Stft
-from bgmsep.pipeline.engine import Result
+from bgmsep.backend.arrays import power
+from bgmsep.dsp.smoothing import ramp
+from bgmsep.methods.reporting import _spans
+from bgmsep.pipeline.common_music import Verdict, judge
+from bgmsep.pipeline.engine import AnyEngine, Result
 from bgmsep.pipeline.packing import ChunkRequest
-from bgmsep.support.findings import SHARED_METHOD, Findings, Span, TrackMatch
-from bgmsep.tracks.grouping import Sharing
-from bgmsep.tracks.joint import over_frames
-from bgmsep.tracks.sharing import Common, find_common, to_mid_side, to_waveform
+from bgmsep.pipeline.separator import Separator
+from bgmsep.support.findings import SHARED_METHOD, Findings, TrackMatch
+from bgmsep.tracks.cells import TINY, energy, over_frames, pool, spread
+from bgmsep.tracks.joint import Model
+from bgmsep.tracks.sharing import Common, from_mid_side, to_mid_side
 from bgmsep.tracks.survey import Surveys
+from bgmsep.tracks.teams import Sharing, Team
 
-Blind: TypeAlias = Callable[[Iterable[ChunkRequest]], Iterator[Result]]
-
-_MOST_FOREGROUND = 0.15  # of the common sound's power; with more, it is not only music
-_REACH, _MARGIN = 3, 6  # frames on each side: over which that is judged, and which are spared with it
-_LEAST_EXPLAINED = 0.5  # of the power of the blind music; with less, the clip has other music than the shared track
+ESTIMATE_PARTS = ("music", "trust", "probe")
+_LEAST_EXPLAINED = 0.25  # of the power of the blind music; with less, the clip has other music than the shared track
+_LEAST_LOOPED = 0.8  # the same within one file, where it is often only some instruments that repeat
 _EXPLAINED_REACH = 10  # frames on each side
+_STEP = 128  # samples between the stored values of a curve
+
+
+def estimate_team(surveys: Surveys, team: Team, blind: Separator) -> None:
+    """Store each served stretch's music in mid and side, the trust in it at each moment, and a probe of its audio."""
+    common = Common(surveys, team)
+    verdict, sources = judge(common, blind), [seat.clip.path for seat in team.seats]
+    least = _LEAST_EXPLAINED if len(set(sources)) > 1 else _LEAST_LOOPED
+    for number, (seat, reading) in enumerate(zip(team.seats, common.readings, strict=True)):
+        channels = _music_of(common, verdict, number, least) if seat.served else []
+        for stretch in seat.served:
+            start, end = (round(time_s * seat.clip.sample_rate) for time_s in stretch[1:])
+            frames = reading.frames_at(steps := np.arange(start, end + _STEP, _STEP))
+            music = np.zeros((seat.clip.channels, end - start), np.float32)
+            # A silent side holds no music.
+            trust = np.stack([np.full(len(frames), not reading.is_audible(n), np.float32) for n in range(len(music))])
+            for channel, (spectrum, trusted) in enumerate(channels):
+                music[channel] = reading.in_file(spectrum, channel, start, end - start)
+                trust[channel] = np.interp(frames, np.arange(len(trusted)), trusted)
+            for part, array in zip(ESTIMATE_PARTS, (music, trust, reading.mid_at(steps[:-1])), strict=True):
+                surveys.save(f"{team.name_of(stretch)}.{part}", array, sources)
+
+
+def _music_of(common: Common, verdict: Verdict, seat: int, least: float) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For mid and perhaps side: the music's spectrum, and the frames in which it is better than the blind one."""
+    frames, results = common.channels[0].models[seat].frames, list[tuple[np.ndarray, np.ndarray]]()
+    trusted, share = verdict.has_music[frames], None
+    for channel in (channel for channel in common.channels if seat in channel.models):
+        model, trusted = channel.models[seat], trusted & (channel.partners(seat) > 0)
+        if not trusted.any():
+            return results or [(np.zeros_like(model.spectrum), trusted)]
+        music = channel.music(seat)
+        if share is None:  # mid decides for both
+            cells, allowed = pool(power(music)), 1 - verdict.spared[:, frames]
+            trusted = trusted & _explains(model, cells, trusted, least)
+            # What the estimate has already left out of the common sound counts as spared.
+            left_out = np.sqrt(model.mixing_power * verdict.power[:, frames] / (cells + TINY)).clip(1)
+            share = spread((allowed * left_out).clip(max=1))
+        music *= share
+        # The other frames overlap these, so they need an estimate too.
+        music[:, ~trusted] = model.spectrum[:, ~trusted] * spread(1 - model.kept[:, ~trusted])
+        results.append((music, trusted))
+    return results
+
+
+def _explains(model: Model, music_power: np.ndarray, known: np.ndarray, least: float) -> np.ndarray:
+    shared, alone = (
+        over_frames(energy(cells) * known, _EXPLAINED_REACH)
+        for cells in (music_power, model.observed * (1 - model.kept) ** 2)
+    )
+    return shared > least * alone
 
 
 @dataclass(frozen=True)
 class SharingEngine:
     """Takes the place of a `Separator`'s engine for one file. Where no partner helps, the result is that engine's."""
 
-    blind: Blind
+    blind: AnyEngine
     surveys: Surveys
     sharings: Sequence[Sharing]
+    has_tracks: bool  # a track that the bank has is known better than any that can be learned
 
     def __call__(self, requests: Iterable[ChunkRequest]) -> Iterator[Result]:
         by_start = {round(sharing.stretch.start_s, 3): sharing for sharing in self.sharings}
         for request in requests:
-            (result,) = self.blind([request])
-            sharing = by_start.get(round(request.start_s, 3))
-            # A track that the bank has is known better than any that can be learned.
-            can_help = result.is_finite and not result.findings.tracks and len(request.audio) <= 2
-            yield self._improve(request, result, sharing) if sharing and can_help else result
+            # A request with a method of its own is a first pass, which only looks at the chunk.
+            sharing = None if request.method else by_start.get(round(request.start_s, 3))
+            yield self._separate(request, sharing) if sharing else next(self.blind([request]))
 
-    def _improve(self, request: ChunkRequest, blind: Result, sharing: Sharing) -> Result:
-        audio, rate = request.audio.astype(np.float32), request.sample_rate
-        stft, samples = Stft.for_rate(rate), audio.shape[1]
-        common = find_common(self.surveys, sharing.stretch, audio, rate, sharing.links)
-        shared, trusted, is_spared = shared_music(self.blind, common, rate, samples)
-        masked = stft.forward(to_mid_side(blind.music.astype(np.float32))).mT[..., : shared.shape[-1]]
-        by_partners, alone = (
-            over_frames(_energy(part * trusted[..., None]), _EXPLAINED_REACH) for part in (shared, masked)
-        )
-        trusted &= (by_partners > _LEAST_EXPLAINED * alone) & (by_partners > 0)
-        if not trusted.any():
-            return blind
-        # Where a mask has a part in both estimates neither is always the better, so their mean is taken.
-        change = (shared - masked) * (trusted * np.where(is_spared, 0.5, 1).astype(np.float32))[..., None]
-        music = blind.music + to_waveform(change, stft, samples)
-        spans = _spans(trusted[0], stft.hop_samples / rate, samples / rate)
-        (start_s, _), (_, end_s) = spans[0], spans[-1]
-        offset_s, speed = round(sharing.offset_s + start_s * sharing.speed, 5), round(sharing.speed, 6)
-        match = TrackMatch(sharing.track, round(start_s, 5), round(end_s, 5), max(offset_s, 0.0), speed)
-        findings = Findings.merge([blind.findings, Findings((SHARED_METHOD,), spans, tracks=(match,))])
-        return blind._replace(music=music, findings=findings, music_energy=float(np.square(music, dtype=float).sum()))
-
-
-def shared_music(blind: Blind, common: Common, rate: int, samples: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The music (channels, frames, bins) in the common sound, the frames in which it is known, and those spared.
-
-    Clips may also share a voice-over or an effect. So the common sound, which is free of the clips' own events, is
-    itself separated blind. Where much of it is foreground, that foreground is spared; where it has no music, nothing
-    is known.
-    """
-    stft, is_known = Stft.for_rate(rate), (common.partners > 0) & (common.partners[0] > 0)
-    spectrum = common.track * (common.gain * is_known)[..., None]
-    sound = to_waveform(spectrum, stft, samples)
-    (result,) = blind([ChunkRequest(sound, rate)])
-    foreground = stft.forward(to_mid_side(sound - result.music)).mT[..., : spectrum.shape[-1]]
-    whole, kept = (over_frames(_energy(part), _REACH) for part in (spectrum, foreground))
-    is_spared = over_frames(kept > _MOST_FOREGROUND * whole, _MARGIN) > 0
-    has_music, times_s = np.zeros(len(whole), bool), np.arange(len(whole)) * stft.hop_samples / rate
-    for start_s, end_s in result.findings.music_spans:
-        has_music |= (times_s >= start_s) & (np.minimum(times_s, samples / rate - 1e-3) <= end_s)
-    return spectrum - foreground * is_spared[:, None], is_known & has_music, is_spared
-
-
-def _energy(spectrum: np.ndarray) -> np.ndarray:
-    return np.sum(np.abs(spectrum) ** 2, axis=(0, 2))
-
-
-def _spans(flags: np.ndarray, hop_s: float, end_s: float) -> tuple[Span, ...]:
-    edges = (np.flatnonzero(np.diff(flags, prepend=False, append=False)) - 0.5) * hop_s
-    return tuple((start, end) for start, end in edges.clip(0, end_s).reshape(-1, 2).tolist())
+    def _separate(self, request: ChunkRequest, sharing: Sharing) -> Result:
+        audio, name = request.audio, sharing.name
+        music, trust, probe = (self.surveys.load(f"{name}.{part}") for part in ESTIMATE_PARTS)
+        # It may be another of the file's audio tracks.
+        if music.shape != audio.shape or not np.std(audio[:, ::_STEP].mean(0) - probe) < 0.03 * probe.std():
+            return next(self.blind([request]))
+        spans = _spans(trust[0] > 0.5, _STEP / request.sample_rate, audio.shape[1] / request.sample_rate)
+        found = []
+        if self.has_tracks or trust.min() < 1:
+            if (blind := next(self.blind([request]))).findings.tracks or not spans:
+                return blind
+            masked, found = to_mid_side(blind.music), [blind.findings]
+            music = masked + (music - masked) * ramp(trust, _STEP, audio.shape[1])
+        start_s, end_s, place = round(spans[0][0], 5), round(spans[-1][1], 5), sharing.place
+        offset_s = round(max(place.at(start_s), 0.0), 5)
+        match = TrackMatch(sharing.team.track, start_s, end_s, offset_s, round(place.speed, 6))
+        music = from_mid_side(music).astype(audio.dtype)
+        findings = Findings.merge([*found, Findings((SHARED_METHOD,), spans, tracks=(match,), used_network=True)])
+        whole, removed = (float(np.square(sound, dtype=float).sum()) for sound in (audio, music))
+        return Result(music, findings, whole, removed, is_finite=True)

@@ -17,7 +17,8 @@ from bgmsep.dsp.stft import Stft
 
 STFT = Stft(384)
 FRAME_S = STFT.hop_samples / MONO_RATE
-_BINS = np.arange(4, 324)  # 40 Hz to 3.4 kHz
+TELLING = slice(4, 324)  # the bins that are compared: 40 Hz to 3.4 kHz
+_BINS = np.arange(TELLING.start, TELLING.stop)
 _PHASE_PER_HOP = (np.pi * _BINS).astype(np.float32)  # each bin's phase advance over one hop
 _DRIFTS = np.arange(-280, 281) * 25e-6  # the errors of speed that fingerprints leave
 _UNCHANGED = 0.004  # a speed this near 1 is first tried as exactly 1
@@ -25,6 +26,7 @@ _CLOCK_ERROR = 1.5e-4  # a speed this near 1 must differ from it significantly, 
 _SIGNIFICANT = 3.5  # standard errors
 _NEAR_S = 60  # how far a loop or cut too short to fingerprint is looked for
 _OVERSAMPLING = 8
+SHARP = 9.0  # the sharpness that confirms a match; unrelated recordings reach about 5
 _ALL = slice(None)
 _Frames = slice | np.ndarray
 
@@ -51,9 +53,19 @@ class Aligner:
         return _phases(self.mono_8k)
 
     def check(self, tracks: Tracks, candidate: Candidate) -> Alignment:
+        return self._align(tracks, candidate.track, *self._snapped(candidate))
+
+    def check_unchanged(self, tracks: Tracks, candidate: Candidate) -> Alignment | None:
+        """A third of the work of `check` and `refine`, but None unless the speed is exactly 1."""
+        offset_s, speed = self._snapped(candidate)
+        if speed != 1:
+            return None
+        found = self._align(tracks, candidate.track, offset_s, speed, slice(0, None), sigmas=_SIGNIFICANT)
+        return found if found.speed == 1 else None
+
+    def _snapped(self, candidate: Candidate) -> tuple[float, float]:
         speed = 1.0 if abs(candidate.speed - 1) < _UNCHANGED else candidate.speed
-        offset_s = candidate.offset_s + (candidate.speed - speed) * len(self.mono_8k) / MONO_RATE / 2
-        return self._align(tracks, candidate.track, offset_s, speed)
+        return candidate.offset_s + (candidate.speed - speed) * len(self.mono_8k) / MONO_RATE / 2, speed
 
     def refine(self, found: Alignment, frames: np.ndarray) -> Alignment:
         """Refine the offset and speed on the flagged frames alone."""
@@ -87,12 +99,12 @@ class Aligner:
         cross = self._phases * _phases(part[:samples]).conj()  # (frames, bins)
         hops = np.arange(len(cross), dtype=np.float32)[:, None]
         drift = _search_drift(cross) if frames is _ALL else 0.0
-        steady = cross * _phasor(-drift * hops * _PHASE_PER_HOP)
+        steady = _undrifted(cross, drift, hops)
         lag, _ = _peak(steady[frames])
         steady *= _phasor(-lag / STFT.hop_samples * _PHASE_PER_HOP)
         agreeing = steady * _response(steady[frames]).conj()
         correction = _drift_step(agreeing[frames], hops[frames], sigmas)
-        more_lag, sharpness = _peak(steady[frames] * _phasor(-correction * hops[frames] * _PHASE_PER_HOP))
+        more_lag, sharpness = _peak(_undrifted(steady[frames], correction, hops[frames]))
         offset_s = (start + (lag + more_lag) * speed) / MONO_RATE
         speed *= 1 + drift + correction
         return Alignment(tracks, track, offset_s, speed, sharpness, agreeing.real.mean(1), _ripple(agreeing[frames]))
@@ -114,7 +126,7 @@ def _correlate(part: np.ndarray, tracks: Tracks, track: Track, from_s: float, to
 
 def _phases(mono_8k: np.ndarray) -> np.ndarray:
     """Unit phasors (frames, bins), fading to zero where there is next to no sound."""
-    spectrum = STFT.forward(mono_8k).T[:, _BINS[0] : _BINS[-1] + 1]
+    spectrum = STFT.forward(mono_8k).T[:, TELLING]
     magnitude = np.abs(spectrum)
     return spectrum * (1 / (magnitude + (0.03 * magnitude.mean() + 1e-20)))
 
@@ -123,6 +135,10 @@ def _phasor(angle: np.ndarray) -> np.ndarray:
     out = np.empty(angle.shape, np.complex64)
     out.real, out.imag = np.cos(angle), np.sin(angle)
     return out
+
+
+def _undrifted(cross: np.ndarray, drift: float, hops: np.ndarray) -> np.ndarray:
+    return cross * _phasor(-drift * hops * _PHASE_PER_HOP) if drift else cross
 
 
 def _search_drift(cross: np.ndarray) -> float:

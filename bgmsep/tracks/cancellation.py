@@ -14,7 +14,7 @@ from bgmsep.backend.transfers import constant, like, upload
 from bgmsep.dsp import bands
 from bgmsep.dsp.convolution import convolve
 from bgmsep.dsp.lengths import UNPADDED, Lengths
-from bgmsep.dsp.smoothing import interpolate, ramp
+from bgmsep.dsp.smoothing import blur, interpolate, ramp
 from bgmsep.dsp.stft import Stft
 from bgmsep.tracks.locating import Layers
 from bgmsep.tracks.room import PAST_S, reverberate
@@ -81,7 +81,7 @@ def _cancel(spectrum: Array, frames: Lengths, tracks: Array, stft: Stft, allowed
     inputs = xp.sum(as_float(xp.any(tracks != 0, axis=-1)), axis=-1)[:, None, None, None]
     gain, residual = _first_gain(observed, xp.real(auto[:, :, 0, 0, :]), limit), observed
     for number in range(_PASSES):
-        weight = cells / (_blur(residual) + floor)
+        weight = cells / (blur(residual, 0.15, 0.15) + floor)
         response = _fit_response(cross, auto, weight, gain, inputs)
         product, predicted = _apply_response(response, cross, auto)
         evidence, certainty = xp.sum(weight * product, axis=1) * allowed, xp.sum(weight * predicted, axis=1)
@@ -115,12 +115,6 @@ def _first_gain(observed: Array, track: Array, limit: Array) -> Array:
 @fused
 def _remaining(observed: Array, gain: Array, product: Array, predicted: Array) -> Array:
     return at_least(observed - gain * (2 * product - gain * predicted), 0.0)
-
-
-def _blur(cells: Array) -> Array:
-    """Mix each cell with its four neighbours, so that no cell sets its weight alone."""
-    edged = pad(pad(cells, 1, 1), 1, 1, axis=-2)
-    return 0.4 * cells + 0.15 * (edged[:, :-2, 1:-1] + edged[:, 2:, 1:-1] + edged[:, 1:-1, :-2] + edged[:, 1:-1, 2:])
 
 
 def _fit_response(cross: Array, auto: Array, weight: Array, gain: Array, inputs: Array) -> Array:

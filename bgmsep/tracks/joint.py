@@ -6,149 +6,148 @@ an event E_i ~ CN(0, v_i) that no other clip has. With A_i = g_i H_i and M ~ CN(
     1/p = 1/u + Σ |A_i|² / v_i        M = p Σ conj(A_i) X_i / v_i        v_i = |X_i − A_i M|² + |A_i|² p
 
 and refits H_i and g_i by weighted least squares. So each cell of the track comes from the clips whose events are
-quiet there. Spectra are (clips, frames, bins) on the host, and clip 0 is the one being cleaned.
+quiet there. X and M have a value for each bin, and all else has one for each band.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-TELLING = slice(4, 324)  # the bins in which clips are compared: 40 Hz to 3.4 kHz
+from bgmsep.backend.arrays import power
+from bgmsep.dsp.smoothing import blur
+from bgmsep.tracks.cells import CENTRES, TINY, energy, over_bands, over_frames, pool, spread
+from bgmsep.tracks.witnesses import Testimony, Witness
+
 _PASSES = 5
 _FIRST_PASSES = 3  # of the equalisation alone
 _CODEC_NOISE = 1e-3  # the least event assumed in a cell, as a share of its power
-_DOUBT = 0.03  # the share of a cell that may be of the other kind than blind separation says
-_BLUR = 0.12  # the weight of each of a cell's four neighbours
-_GAIN_REACH = 2  # frames on each side
+_DOUBT = 0.05  # the share of a cell that may be of the other kind than blind separation says
+_INAUDIBLE = np.float32(1e-4)  # of the mean power: fainter cells say little about the gain
+_BLUR = 0.12  # so that no cell sets its variance alone
+_GAIN_REACH, _SLOW_REACH = 2, 12  # frames on each side
 _STIFFNESS = 30.0  # draws a frame's gain to that of the seconds around it, against the frame's evidence
-_AGREEING = 0.1  # the phase agreement over half a second from which two clips hold the same sound
-_HIDDEN_FRAMES = 12  # on each side: a gap in the agreement that a loud event explains
-_TINY = np.float32(1e-20)
+_OCTAVES = np.log2(CENTRES + 4, dtype=np.float32)
+_NEARNESS = 1 / (1 + ((_OCTAVES[:, None] - _OCTAVES) / 1.5) ** 2) ** 2
 
 
-class Shared(NamedTuple):
-    track: np.ndarray  # (frames, bins): with clip 0's equalisation
-    gain: np.ndarray  # (frames,): clip 0's ducking
+class Model:
+    """How one witness holds the track, in its own frames."""
+
+    def __init__(self, witness: Witness, present: np.ndarray, whole: np.ndarray, votes: np.ndarray) -> None:
+        self.spectrum, self.kept, self.frames = witness.spectrum, witness.kept, witness.frames
+        flags = np.stack([present, whole & present, votes])[:, self.frames].astype(np.float32)
+        self.present, self._teaches, self.votes = flags
+        self.observed = pool(power(self.spectrum))
+        around = _blur(self.observed)
+        self._floor = _CODEC_NOISE * around + np.float32(1e-9)
+        self.blind_variance = _blur(self.observed * self.kept**2) + 0.03 * self._floor
+        self.variance = self.blind_variance + _DOUBT * around + self._floor  # v
+        self.response, self.gain = np.ones(len(self.observed), np.complex64), self.present  # H and g
+
+    @property
+    def mixing(self) -> np.ndarray:
+        """A."""
+        return self.response[:, None] * self.gain
+
+    @property
+    def mixing_power(self) -> np.ndarray:
+        return power(self.response)[:, None] * self.gain**2
+
+    def start(self, reference: np.ndarray, is_known: np.ndarray) -> None:
+        """Fit H to the track as known so far: in the cells that blind separation calls music, then those it cancels."""
+        cross, theirs = pool(self.spectrum * reference.conj()), pool(power(reference))
+        is_music, left = (1.05 - self.kept) ** 2 * (self._teaches * is_known), _blur(self.observed + theirs)
+        for _ in range(_FIRST_PASSES):
+            weight = is_music / (left + np.float32(1e-9))
+            both, own, other = (over_bands(np.sum(weight * cells, 1)) for cells in (cross, self.observed, theirs))
+            self.response = _flattest_response(both, own, other)
+            product, predicted = (cross * self.response.conj()[:, None]).real, power(self.response)[:, None] * theirs
+            left = _blur((self.observed - 2 * product + predicted).clip(0)) + 0.01 * self.observed
+
+    def refit(self, conjugate: np.ndarray, expected: np.ndarray) -> None:
+        """Update H, g and v, given conj(M) and E|M|² on the whole timeline."""
+        cross, expected = pool(self.spectrum * conjugate[:, self.frames]), expected[:, self.frames]
+        precision = self._teaches / self.variance
+        target, gram = over_bands((cross * precision) @ self.gain), over_bands((precision * expected) @ self.gain**2)
+        self.response = target / (gram + 1e-3)
+        product, response_power = (cross * self.response.conj()[:, None]).real, power(self.response)[:, None]
+        precision = self._teaches / (self.variance + _INAUDIBLE)
+        evidence = np.stack([energy(precision * product), energy(precision * expected * response_power)])
+        slow, near = over_frames(evidence, _SLOW_REACH), over_frames(evidence, _GAIN_REACH)
+        gain = (near[0] + _STIFFNESS * slow[0] / (slow[1] + TINY)) / (near[1] + _STIFFNESS)
+        self.gain = gain = gain.clip(0, 8) * self.present
+        event = self.observed - gain * (2 * product - gain * response_power * expected)
+        self.variance = _blur(event.clip(0)) + self._floor
 
 
-def estimate(spectra: np.ndarray, kept: np.ndarray, present: np.ndarray) -> Shared:
-    """The track in `spectra`, each scaled to a mean power near 1.
+class Joint:
+    """The estimate: `track` is M (bins, frames), `prior` is u, and `models` has one for each witness."""
 
-    `kept` (clips, frames, bins) is the share of each cell's magnitude that blind separation kept as foreground, and
-    `present` (clips, frames) flags the frames in which each clip holds the track.
-    """
-    observed, flags = _power(spectra), present.astype(np.float32)
-    around = _blur(observed)
-    floor = _CODEC_NOISE * around + np.float32(1e-9)
-    blind = _blur(observed * kept**2) + _DOUBT * around
-    precision = flags[..., None] / (blind + floor)
-    response, gain = _first_response(spectra, observed, kept, flags), flags.copy()
-    music = np.sum(observed * ((1 - kept) ** 2 + _DOUBT) * flags[..., None], axis=0)
-    track_power = _blur(music / (flags.T @ _power(response) + _TINY))
-    for number in range(_PASSES + 1):
-        weight = precision * (gain[..., None] ** 2 * _power(response)[:, None, :])
-        variance = 1 / (weight.sum(0) + 1 / (track_power + np.float32(1e-12)))
-        weighted = spectra * precision
-        track = np.sum(weighted * gain[..., None] * response.conj()[:, None, :], axis=0) * variance
-        if number == _PASSES:
-            break
-        track_power = _power(track) + variance
-        cross, auto = weighted * track.conj(), precision * track_power
-        target, gram = _over_bins(gain[:, None, :] @ cross), _over_bins(gain[:, None, :] ** 2 @ auto)
-        response = (target / (gram + 1e-3))[:, 0].astype(np.complex64)
-        evidence, certainty = (cross @ response.conj()[..., None]).real, auto @ _power(response)[..., None]
-        gain = _fit_gain(evidence[..., 0], certainty[..., 0]) * flags
-        mixing = gain[..., None] * response[:, None, :]
-        event = _blur(_power(spectra - mixing * track) + _power(mixing) * variance)
-        precision = flags[..., None] / (event + floor)
-        track_power = _blur(track_power)
-    return Shared(track * response[0], gain[0])
+    def __init__(self, witnesses: Sequence[Witness], testimony: Testimony) -> None:
+        self.models = list(map(Model, witnesses, testimony.present, testimony.whole, testimony.votes))
+        self._shape = len(witnesses[0].spectrum), testimony.present.shape[1]
+        self.prior: np.ndarray = self._start()
+        for number in range(_PASSES + 1):
+            self.track, precision = self.evidence(self.models)
+            variance = 1 / (precision + 1 / self.prior)
+            self.track *= spread(variance)
+            if number < _PASSES:
+                conjugate, expected = self.track.conj(), pool(power(self.track)) + variance
+                for model in self.models:
+                    model.refit(conjugate, expected)
+                self.prior = _blur(expected) + np.float32(1e-12)
+
+    def unshrunk(self) -> np.ndarray:
+        """M with next to no prior, so that it also holds in full what blind separation kept of every clip."""
+        total, precision = self.evidence(self.models)
+        return total * spread(1 / (precision + 0.01 / self.prior))
+
+    def evidence(self, models: Iterable[Model]) -> tuple[np.ndarray, np.ndarray]:
+        """Σ conj(A) X / v for each bin, and Σ |A|² / v for each band, on the timeline."""
+        total, precision = np.zeros(self._shape, np.complex64), np.zeros_like(self.prior)
+        for model in models:
+            weight = model.votes * model.gain / model.variance
+            weighted = spread(weight * model.response.conj()[:, None])
+            weighted *= model.spectrum
+            total[:, model.frames] += weighted
+            precision[:, model.frames] += weight * model.gain * power(model.response)[:, None]
+        return total, precision
+
+    def _start(self) -> np.ndarray:
+        """Equalise each witness like those before it, and give u from what blind separation removed."""
+        reference, is_known = np.zeros(self._shape, np.complex64), np.zeros(self._shape[1], bool)
+        music, weight = np.zeros((2, len(self.models[0].response), self._shape[1]), np.float32)
+        for model in self.models:
+            there, known = reference[:, model.frames], is_known[model.frames]
+            if np.any(known * model.present):
+                model.start(there, known)
+            if (new := ~known & (model.present > 0)).any():
+                strength = power(model.response)
+                inverse = model.response.conj() / (strength + 0.01 * np.median(strength) + TINY)
+                there[:, new], known[new] = model.spectrum[:, new] * spread(inverse)[:, None], True
+            music[:, model.frames] += model.observed * ((1 - model.kept) ** 2 + _DOUBT) * model.present
+            weight[:, model.frames] += model.mixing_power
+        return _blur(music / (weight + np.float32(1e-9))) + np.float32(1e-12)
 
 
 def response_between(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """The smooth filter (bins,) that takes one spectrum (frames, bins) nearest to another, with the same power."""
-    cross, own, other = (_over_bins(x.sum(0)) for x in (target * source.conj(), _power(source), _power(target)))
-    return (cross / (np.abs(cross) + _TINY) * np.sqrt(other / (own + _TINY))).astype(np.complex64)
+    """The smooth filter (bands,) that takes one spectrum nearest to another."""
+    products = target * source.conj(), power(target), power(source)
+    return _flattest_response(*(over_bands(pool(cells).sum(1)) for cells in products))
 
 
-def agreement(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The cosine of each cell's phase difference, after equalisation; it fades to 0 where either is next to silent."""
-    cross = first * second.conj()
-    magnitude = np.abs(cross)
-    cross *= 1 / (magnitude + (1e-4 * magnitude.mean() + _TINY))
-    usual = _over_bins(cross.sum(0), least=6)
-    return (cross * (usual.conj() / (np.abs(usual) + _TINY)).astype(np.complex64)).real
+def _flattest_response(cross: np.ndarray, own: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The filter between two noisy sounds, from each band's cross-power and powers.
 
-
-def agreeing_frames(cosines: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """The frames, of those `inside` both clips, in which they hold the same sound, given their `agreement`."""
-    flags = over_frames(cosines.mean(1), 5) > _AGREEING
-    bridged = over_frames(over_frames(flags, _HIDDEN_FRAMES) == 0, _HIDDEN_FRAMES) == 0
-    return bridged & inside
-
-
-def common_foreground(cosines: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
-    """How far two clips' foregrounds are one sound: near 1 for two uploads of a video, and near 0 for two videos.
-
-    It is the mean of their `agreement`, weighted by the magnitudes (frames, bins) that blind separation kept of each.
+    Its magnitude lies between the two regressions, which are far apart where an event fills a band (errors in
+    variables). Within that range it follows the nearest bands that are coherent.
     """
-    return float(np.sum(first * second * cosines) / (np.sqrt(np.sum(first**2) * np.sum(second**2)) + _TINY))
-
-
-def over_frames(values: np.ndarray, reach: int) -> np.ndarray:
-    """The mean of the values within `reach` of each along the last axis."""
-    steps = np.arange(values.shape[-1])
-    low, high = np.maximum(steps - reach, 0), np.minimum(steps + reach + 1, len(steps))
-    return (_window_sums(values.astype(np.float64), low, high) / (high - low)).astype(np.float32)
-
-
-def _over_bins(values: np.ndarray, least: int = 1) -> np.ndarray:
-    """Sums over about a quarter of an octave, and at most 700 Hz, as equalisation is smooth."""
-    steps = np.arange(values.shape[-1])
-    reach = np.minimum(least + steps // 12, 32)
-    wide = values.astype(np.result_type(values, np.float64))
-    return _window_sums(wide, np.maximum(steps - reach, 0), np.minimum(steps + reach + 1, len(steps)))
-
-
-def _window_sums(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    sums = np.cumulative_sum(values, axis=-1, include_initial=True)
-    return sums[..., high] - sums[..., low]
-
-
-def _first_response(spectra: np.ndarray, observed: np.ndarray, kept: np.ndarray, flags: np.ndarray) -> np.ndarray:
-    """H_i against clip 0: from the cells that blind separation calls music in both, then from those that it cancels.
-
-    Both clips are noisy, so the magnitude is a ratio of powers, which a regression would underestimate.
-    """
-    responses = np.ones((len(spectra), spectra.shape[-1]), np.complex64)
-    for n in range(1, len(spectra)):
-        is_music = ((1.05 - kept[n]) * (1.05 - kept[0])) ** 2 * flags[n][:, None]
-        cross, left = spectra[n] * spectra[0].conj(), observed[n] + observed[0]
-        for number in range(_FIRST_PASSES):
-            if number:
-                left = _blur(_power(spectra[n] - responses[n] * spectra[0]) + 0.01 * observed[n])
-            weight = is_music / (left + np.float32(1e-9))
-            both, own, first = (_over_bins(np.sum(weight * cells, 0)) for cells in (cross, observed[n], observed[0]))
-            responses[n] = both / (np.abs(both) + _TINY) * np.sqrt(own / (first + 1e-3 * own + _TINY))
-    return responses
-
-
-def _fit_gain(evidence: np.ndarray, certainty: np.ndarray) -> np.ndarray:
-    slow = over_frames(evidence, 12) / (over_frames(certainty, 12) + _TINY)
-    near, sure = over_frames(evidence, _GAIN_REACH), over_frames(certainty, _GAIN_REACH)
-    return ((near + _STIFFNESS * slow) / (sure + _STIFFNESS)).clip(0, 8)
-
-
-def _power(spectrum: np.ndarray) -> np.ndarray:
-    return spectrum.real**2 + spectrum.imag**2
+    coherence = (np.abs(cross) / (np.sqrt(own) * np.sqrt(other) + TINY)).clip(1e-3, 1)
+    level, slack = 0.5 * np.log((own + 1e-9) / (other + 1e-9)), -1.5 * np.log(coherence.clip(0.25))
+    weight = _NEARNESS[: len(cross), : len(cross)] * (coherence**2 / (1.02 - coherence**2)) ** 2
+    flattest = (weight @ level / weight.sum(1)).clip(level - slack, level + slack)
+    return cross / (np.abs(cross) + TINY) * np.exp(flattest)
 
 
 def _blur(cells: np.ndarray) -> np.ndarray:
-    """Mix each cell with its four neighbours, so that no cell sets its variance alone."""
-    out = cells * np.float32((1 - 4 * _BLUR) / _BLUR)
-    out[..., 1:] += cells[..., :-1]
-    out[..., :-1] += cells[..., 1:]
-    out[..., 1:, :] += cells[..., :-1, :]
-    out[..., :-1, :] += cells[..., 1:, :]
-    out *= np.float32(_BLUR)
-    return out
+    return blur(cells, _BLUR, _BLUR)

@@ -23,10 +23,8 @@ from bgmsep.dsp.stft import Stft
 from bgmsep.support.findings import TrackMatch
 from bgmsep.support.threads import map_on_cores
 from bgmsep.tracks import alignment
-from bgmsep.tracks.alignment import Aligner, Alignment
-from bgmsep.tracks.tempo import Stretch, find_stretch
+from bgmsep.tracks.alignment import SHARP, Aligner, Alignment
 
-_SHARP = 9.0  # the sharpness that confirms a match; unrelated recordings reach about 5
 _CHANCE = 0.06  # the agreement that chance reaches, over a third of a second
 _WEAK = 0.2
 _LEAST_GAIN = 1.0  # the agreement, summed over frames, that a further piece must bring
@@ -51,7 +49,6 @@ class Layers:
     lengths: Sequence[int]
     sample_rate: int
     shape: tuple[int, int, int]  # of the batch's audio
-    stretches: Sequence[Stretch | None]  # by clip: a named song that only its spectrogram matches
 
     @property
     def count(self) -> int:
@@ -111,18 +108,9 @@ class Layers:
 
 
 def locate(
-    audio: Array,
-    samples: Lengths,
-    lengths: Sequence[int],
-    sample_rate: int,
-    sources: Sequence[Tracks],
-    *,
-    stretched: bool = False,
+    audio: Array, samples: Lengths, lengths: Sequence[int], sample_rate: int, sources: Sequence[Tracks]
 ) -> Layers:
-    """`audio` is (clips, channels, samples); `samples` and `lengths` give each clip's valid length.
-
-    With `stretched`, a named song whose waveform explains little is also looked for at other tempos.
-    """
+    """`audio` is (clips, channels, samples); `samples` and `lengths` give each clip's valid length."""
     xp, step = namespace(audio), step_to_8k(sample_rate)
     mono_8k = fingerprint.to_mono_8k(audio, sample_rate)
     mono_8k = samples.in_steps_of(float(step)).zero_padding(mono_8k)
@@ -130,19 +118,11 @@ def locate(
     fingerprints = fingerprint.fingerprint(mono_8k, fingerprint.CLIP)
     candidates, on_host = [tracks.find(fingerprints, middles) for tracks in sources], to_numpy(mono_8k)
 
-    def choose(clip: int) -> tuple[list[Piece], Stretch | None]:
+    def choose(clip: int) -> list[Piece]:
         by_source = [(tracks, found[clip]) for tracks, found in zip(sources, candidates, strict=True)]
-        valid = on_host[clip, : math.ceil(lengths[clip] / step)]
-        pieces, named = _choose_pieces(valid, by_source), sources[0]
-        explained = np.max([piece.found.agreement for piece in pieces], axis=0).mean() if pieces else 0
-        stretch = (
-            find_stretch(valid, named, named.tracks[0]) if stretched and named.is_named and explained < _WEAK else None
-        )
-        # Time-stretching splices short bits of the waveform, which may match on their own.
-        return ([], stretch) if stretch and (not pieces or abs(stretch.tempo - 1) > 0.01) else (pieces, None)
+        return _choose_pieces(on_host[clip, : math.ceil(lengths[clip] / step)], by_source)
 
-    pieces, stretches = zip(*map_on_cores(choose, range(len(lengths))), strict=True)
-    return Layers(pieces, lengths, sample_rate, audio.shape, stretches)
+    return Layers(map_on_cores(choose, range(len(lengths))), lengths, sample_rate, audio.shape)
 
 
 def _choose_pieces(mono_8k: np.ndarray, sources: Sequence[tuple[Tracks, list[Candidate]]]) -> list[Piece]:
@@ -162,7 +142,7 @@ def _choose_pieces(mono_8k: np.ndarray, sources: Sequence[tuple[Tracks, list[Can
         found = aligner.rescan(chosen[0], frames)
         # In a room the phase agrees unevenly, and the same alignment is found again.
         is_repeat = chosen[0].ripple > _REVERBERANT and abs(found.offset_s - chosen[0].offset_s) < alignment.FRAME_S
-        if found.sharpness > _SHARP and not is_repeat:
+        if found.sharpness > SHARP and not is_repeat:
             chosen = _cover(chosen, [found])
     curves = np.stack([_curve(found) for found in chosen])
     # A piece may be wherever it agrees at all, unless another is clearly better.
@@ -174,9 +154,9 @@ def _choose_pieces(mono_8k: np.ndarray, sources: Sequence[tuple[Tracks, list[Can
 def _verify(aligner: Aligner, tracks: Tracks, candidates: list[Candidate]) -> list[Alignment]:
     """The fingerprint's candidates that the waveform confirms."""
     checked = [aligner.check(tracks, c) for c in candidates if c.votes >= candidates[0].votes / 12]
-    if tracks.is_named and not any(found.sharpness > _SHARP for found in checked):
+    if tracks.is_named and not any(found.sharpness > SHARP for found in checked):
         checked = [aligner.scan(tracks, tracks.tracks[0])]
-    return [found for found in checked if found.sharpness > _SHARP]
+    return [found for found in checked if found.sharpness > SHARP]
 
 
 def _cover(chosen: list[Alignment], alignments: list[Alignment]) -> list[Alignment]:

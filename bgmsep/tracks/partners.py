@@ -11,16 +11,18 @@ from bgmsep.bank.fingerprint import FRAME_S, MONO_RATE
 from bgmsep.bank.lookup import look_up
 from bgmsep.bank.tracks import Candidate, Track, Tracks
 from bgmsep.errors import InputError
-from bgmsep.tracks import alignment, joint
-from bgmsep.tracks.alignment import Aligner
+from bgmsep.tracks import alignment
+from bgmsep.tracks.alignment import SHARP, Aligner, Alignment
+from bgmsep.tracks.cells import analyse
 from bgmsep.tracks.survey import Clip, Surveys
+from bgmsep.tracks.witnesses import Witness, agreeing_frames, compare
 
-MOST_PARTNERS = 10  # of one stretch
-SAME_FOREGROUND = 0.5  # the `common_foreground` from which two clips are copies, and no evidence for each other
-_MOST_CANDIDATES = 16
+SHORTEST_S = 1.5  # of shared music
+_ENOUGH_LINKS = 3  # to join a group; its other files are reached through these
+_MOST_CANDIDATES, _MOST_MISSES = 24, 4
+_MOST_HITS = 60_000
 _FEWEST_VOTES = 5
-_SHARP = 9.0  # unrelated recordings reach about 5
-_SHORTEST_S = 1.5  # of shared music
+_AGREEING = 0.1  # in phase, over half a second; the same notes in another recording reach about 0.06
 _GAP_FRAMES = 1000  # between files in the index, so that votes never mix two
 
 
@@ -33,7 +35,7 @@ class Stretch(NamedTuple):
 
 
 class Link(NamedTuple):
-    """Another file that holds a stretch's music."""
+    """A file that holds a stretch's music."""
 
     clip: Clip
     offset_s: float  # the time in that file at the stretch's first sample
@@ -55,69 +57,80 @@ def build_index(surveys: Surveys, clips: Sequence[Clip]) -> tuple[np.ndarray, np
     return index, starts
 
 
-def propose(
-    surveys: Surveys, stretch: Stretch, index: np.ndarray, starts: np.ndarray
-) -> list[tuple[int, float, float]]:
-    """Where the stretch's music may be, best first: a clip's number in the index, an offset and a speed."""
-    music = _read(surveys, stretch, "music")
-    if not music.any():
+def find_links(
+    surveys: Surveys, stretch: Stretch, clips: Sequence[Clip], index: np.ndarray, starts: np.ndarray
+) -> list[Link]:
+    """A few files that hold the stretch's music under another foreground, aligned to the sample.
+
+    Failing those, other places in its own file. `index` and `starts` are from `build_index` of the `clips`.
+    """
+    if not (music := _read(surveys, stretch, "music")).any():
         return []
     prints, middle = fingerprint.fingerprint(music[None], fingerprint.CLIP), len(music) / MONO_RATE / FRAME_S / 2
-    (hits,) = look_up(index, prints, np.array([middle], np.float32), 2 * _MOST_CANDIDATES)
+    (hits,) = look_up(index, prints, np.array([middle], np.float32), _MOST_CANDIDATES, _MOST_HITS)
     numbers = np.searchsorted(starts, [hit.anchor for hit in hits], side="right") - 1
-    return [
-        (int(number), float(hit.frame - starts[number]) * FRAME_S, hit.speed)
-        for number, hit in zip(numbers, hits, strict=True)
-        if hit.votes >= _FEWEST_VOTES
-    ]
+    others, repeats = list[Link](), list[Link]()
+    for number, hit in zip(numbers, hits, strict=True):
+        link = Link(clips[number], float(hit.frame - starts[number]) * FRAME_S, hit.speed)
+        if hit.votes >= _FEWEST_VOTES and link.clip.key != stretch.clip.key:
+            others.append(link)
+        elif hit.votes >= _FEWEST_VOTES and _is_loop(stretch, link):
+            repeats.append(link)
+    return _confirm(surveys, stretch, others) or _confirm(surveys, stretch, repeats)
 
 
-def confirm(surveys: Surveys, stretch: Stretch, proposed: Iterable[Link]) -> list[Link]:
-    """The proposals that hold the stretch's music under another foreground, aligned to the sample."""
-    mono = _read(surveys, stretch, "mono")
-    aligner, spectrum, links = Aligner(mono), alignment.STFT.forward(mono).T[:, joint.TELLING], []
-    times_s = np.arange(len(spectrum)) * alignment.FRAME_S
-    hz = np.arange(alignment.STFT.bins)[joint.TELLING] * MONO_RATE / alignment.STFT.window_samples
-    foreground = np.abs(spectrum) * surveys.kept(stretch.clip, stretch.start_s + times_s, hz) ** 2
-    copies = {stretch.clip.key}
+def _is_loop(stretch: Stretch, link: Link) -> bool:
+    """A file of one chunk has too few repeats to gain from them."""
+    is_long = stretch.end_s - stretch.start_s < stretch.clip.duration_s - 1
+    return is_long and abs(link.offset_s - stretch.start_s) > SHORTEST_S and abs(link.speed - 1) < 0.01
+
+
+def _confirm(surveys: Surveys, stretch: Stretch, proposed: Iterable[Link]) -> list[Link]:
+    """Once there are enough links, only proposals that may add to the time that they cover are tried."""
+    aligner, links, settled, misses = Aligner(_read(surveys, stretch, "mono")), list[Link](), set(), 0
+    times_s = np.arange(alignment.STFT.frame_count(len(aligner.mono_8k))) * alignment.FRAME_S
+    is_heard, own = np.zeros(len(times_s), bool), None
     for link in proposed:
-        if link.clip.key in copies:
+        inside = np.abs(link.offset_s + times_s * link.speed - link.clip.duration_s / 2) < link.clip.duration_s / 2
+        wanted = inside & ~is_heard if len(links) >= _ENOUGH_LINKS else inside
+        if link.clip.key in settled or wanted.sum() * alignment.FRAME_S < SHORTEST_S or misses == _MOST_MISSES:
             continue
-        other = _Surveyed(surveys, link.clip)
-        found = aligner.check(other, Candidate(other.tracks[0], link.offset_s, link.speed, 0))
-        frames = joint.agreeing_frames(found.agreement[:, None], found.agreement != 0)
-        if found.sharpness < _SHARP or frames.sum() * alignment.FRAME_S < _SHORTEST_S:
+        found, frames = _align(aligner, _Surveyed(surveys, link.clip), link, inside)
+        if found is None:
+            misses += 1
             continue
-        found = aligner.refine(found, frames)
-        part = other.mono_8k(found.track, round(found.offset_s * MONO_RATE), int(len(mono) * found.speed) + 64)
-        part = part if found.speed == 1 else soxr.resample(part, MONO_RATE * found.speed, MONO_RATE, "MQ")
-        theirs = alignment.STFT.forward(part[: len(mono)]).T[frames, joint.TELLING]
-        kept = surveys.kept(link.clip, found.offset_s + times_s[frames] * found.speed, hz / found.speed)
-        cosines = joint.agreement(spectrum[frames], theirs)
-        if joint.common_foreground(cosines, foreground[frames], np.abs(theirs) * kept**2) > SAME_FOREGROUND:
-            copies.add(link.clip.key)
-            continue
-        heard_s = float(times_s[frames][0]), float(times_s[frames][-1])
-        score = float(found.agreement[frames].sum()) * alignment.FRAME_S
-        links.append(Link(link.clip, float(found.offset_s), float(found.speed), heard_s, score))
-    return [link for link in links if link.clip.key not in copies]
+        link = Link(link.clip, float(found.offset_s), float(found.speed))
+        own = own or _witness(surveys, Link(stretch.clip, stretch.start_s, 1.0), len(aligner.mono_8k))
+        is_copy = compare([own, _witness(surveys, link, len(aligner.mono_8k))], len(times_s)).copies.all()
+        if is_copy or link.clip.key != stretch.clip.key:
+            settled.add(link.clip.key)
+        if not is_copy:
+            misses += bool(len(links) >= _ENOUGH_LINKS and not np.any(frames & ~is_heard))
+            is_heard |= frames
+            score = float(found.agreement[frames].sum()) * alignment.FRAME_S
+            links.append(link._replace(heard_s=(float(times_s[frames][0]), float(times_s[frames][-1])), score=score))
+    return links
 
 
-def choose(links: Iterable[Link], most: int = MOST_PARTNERS) -> list[Link]:
-    """One link to each file, and at most `most`: greedily, those that add most where there are fewest."""
-    best = {link.clip.key: link for link in sorted(links, key=lambda link: (link.score, link.clip.key))}
-    remaining, chosen = list(best.values()), list[Link]()
-    times_s = np.arange(0, max((link.heard_s[1] for link in remaining), default=0), 0.25)
-    depth = np.ones(len(times_s))
+def _align(aligner: Aligner, other: Tracks, link: Link, inside: np.ndarray) -> tuple[Alignment | None, np.ndarray]:
+    """The exact alignment, if the proposal is right, and the frames in which the two agree."""
+    candidate = Candidate(other.tracks[0], link.offset_s, link.speed, 0)
+    if (found := aligner.check_unchanged(other, candidate)) and found.sharpness >= SHARP:
+        frames = agreeing_frames(found.agreement, inside, _AGREEING)
+        if frames.sum() > 0.8 * inside.sum():  # or else they may drift apart
+            return found, frames
+    found = aligner.check(other, candidate)
+    frames = agreeing_frames(found.agreement, inside, _AGREEING)
+    is_right = found.sharpness >= SHARP and frames.sum() * alignment.FRAME_S >= SHORTEST_S
+    return aligner.refine(found, frames) if is_right else None, frames
 
-    def covers(link: Link) -> np.ndarray:
-        return (times_s >= link.heard_s[0]) & (times_s <= link.heard_s[1])
 
-    while remaining and len(chosen) < most:
-        chosen.append(max(remaining, key=lambda link: link.score * np.mean(depth[covers(link)] ** -2.0)))
-        remaining.remove(chosen[-1])
-        depth += covers(chosen[-1])
-    return chosen
+def _witness(surveys: Surveys, link: Link, samples: int) -> Witness:
+    part = surveys.at_8k(link.clip, "mono", round(link.offset_s * MONO_RATE), int(samples * link.speed) + 64)
+    part = part if link.speed == 1 else soxr.resample(part, MONO_RATE * link.speed, MONO_RATE, "MQ")
+    spectrum = analyse(part[:samples], alignment.STFT)
+    kept = surveys.kept(link.clip, link.offset_s, link.speed, alignment.STFT, MONO_RATE, spectrum.shape)
+    return Witness(spectrum, kept)
 
 
 def _read(surveys: Surveys, stretch: Stretch, part: str) -> np.ndarray:

@@ -6,6 +6,7 @@ Gaussian prior whose variance for each lag k is estimated again after each pass,
 """
 
 from bgmsep.backend.arrays import TINY, Array, arange_like, as_float, at_least, clip, namespace, pad, power
+from bgmsep.dsp.smoothing import blur
 from bgmsep.dsp.stft import Stft
 
 PAST_S = 0.45
@@ -63,7 +64,8 @@ def _fit_block(observed: Array, source: Array, counts: Array) -> tuple[Array, Ar
     lag = arange_like(R.shape[1], cell_power) % _LAGS - _EARLY
     variance = level * 0.7 ** xp.abs(lag) + TINY
     for _ in range(_PASSES):
-        weighted = conjugate * (counts / (_REDUNDANCY * (_smooth(residual) + floor)))[:, None, :]
+        around = blur(blur(residual, 0.0, 0.3), 0.2, 0.25)  # so that no cell sets its weight alone
+        weighted = conjugate * (counts / (_REDUNDANCY * (around + floor)))[:, None, :]
         scale = xp.sqrt(variance)[:, None]  # solving for H / √variance keeps the system well conditioned
         covariance = xp.linalg.inv(scale * (weighted @ R.mT) * scale.mT + identity)
         whitened = covariance @ (scale * (weighted @ X))
@@ -74,10 +76,3 @@ def _fit_block(observed: Array, source: Array, counts: Array) -> tuple[Array, Ar
         decided = xp.sum(1 - xp.real(xp.linalg.diagonal(covariance)), axis=0)
         variance = variance * xp.sum(xp.mean(power(whitened), axis=-1), axis=0) / at_least(decided, 1e-3) + TINY
     return response, predicted
-
-
-def _smooth(cells: Array) -> Array:
-    """A mean over three bins and five frames of (bins, frames), so that no cell sets its weight alone."""
-    cells = pad(pad(cells, 2, 2), 1, 1, axis=0)
-    cells = 0.5 * cells[1:-1, :] + 0.25 * (cells[2:, :] + cells[:-2, :])
-    return 0.3 * cells[:, 2:-2] + 0.23 * (cells[:, 1:-3] + cells[:, 3:-1]) + 0.12 * (cells[:, :-4] + cells[:, 4:])

@@ -1,116 +1,117 @@
-"""Lay a stretch's partners on its timeline, and work out the sound that they have in common."""
+"""Lay a team's files on one timeline, work out the sound that they have in common, and hand each its part."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import soxr
 
 from bgmsep import media
 from bgmsep.bank.fingerprint import MONO_RATE, step_to_8k
+from bgmsep.bank.tracks import excerpt
 from bgmsep.dsp.stft import Stft
-from bgmsep.tracks import joint
-from bgmsep.tracks.partners import SAME_FOREGROUND, Link, Stretch
-from bgmsep.tracks.survey import Surveys, excerpt
+from bgmsep.tracks import postfilter
+from bgmsep.tracks.cells import analyse, spread, synthesise
+from bgmsep.tracks.joint import Joint
+from bgmsep.tracks.survey import Surveys
+from bgmsep.tracks.teams import Seat, Team
+from bgmsep.tracks.witnesses import Testimony, Witness, compare
 
-_MOST_BINS = 1536  # 16.5 kHz, where codecs stop
-_MARGIN = 512  # samples, for the resampler to settle
 _SILENT = 1e-6  # of the mid channel's power
+_FEW_PARTNERS = 4  # with more, the postfilter gains too little for its time
 
 
-class Common(NamedTuple):
-    """What a stretch has in common with its partners, in mid and side."""
+class Reading:
+    """A seat's file in mid and side, resampled to the timeline."""
 
-    track: np.ndarray  # (channels, frames, bins): the lower bins of its spectrum, before ducking
-    gain: np.ndarray  # (channels, frames): the stretch's ducking
-    partners: np.ndarray  # (channels, frames): how many others hold it; where none does, the rest means nothing
+    def __init__(self, seat: Seat, duration_s: float, rate: int, stft: Stft) -> None:
+        clip, self._rate, self._stft = seat.clip, rate, stft
+        origin = seat.offset_s * MONO_RATE * step_to_8k(clip.sample_rate)
+        self._step = float(seat.speed * step_to_8k(clip.sample_rate) / step_to_8k(rate))
+        self._from = min(max(round(origin), 0), clip.samples - 1)
+        end = int(np.clip(round(origin + duration_s * rate * self._step) + 1, self._from + 1, clip.samples))
+        blocks = media.AudioStream.open(clip.path, salvage=True).blocks(
+            self._from / clip.sample_rate, end / clip.sample_rate
+        )
+        audio = excerpt(
+            np.concatenate([np.zeros((clip.channels, 0), np.float32), *blocks], axis=1), 0, end - self._from
+        )
+        self._unchanged = sound = to_mid_side(audio)
+        sound = sound if self._step == 1 else soxr.resample(sound.T, rate * self._step, rate).T
+        self.start = max(round((self._from - origin) / self._step), 0)  # on the timeline, in samples
+        self.end = self.start + sound.shape[1]
+        self._lead = self.start % stft.hop_samples
+        self.scales = sound.std(1)
+        self._sound = np.pad(sound, [(0, 0), (self._lead, 0)])
+
+    def is_audible(self, channel: int) -> bool:
+        return channel < len(self.scales) and bool(self.scales[channel] ** 2 > _SILENT * self.scales[0] ** 2 + 1e-20)
+
+    def spectrum(self, channel: int) -> np.ndarray:
+        """From the frame of the timeline in which it starts, with a mean power near 1."""
+        return analyse(self._sound[channel] / (self.scales[channel] + np.float32(1e-30)), self._stft)
+
+    def in_file(self, spectrum: np.ndarray, channel: int, start: int, samples: int) -> np.ndarray:
+        """Back from a `spectrum` to these samples of the file."""
+        sound = synthesise(spectrum, self._stft, self._sound.shape[1])[self._lead :] * self.scales[channel]
+        sound = sound if self._step == 1 else soxr.resample(sound, self._rate, self._rate * self._step)
+        return excerpt(sound, start - self._from, samples)
+
+    def mid_at(self, samples: np.ndarray) -> np.ndarray:
+        return self._unchanged[0].take(samples - self._from, mode="clip")
+
+    def frames_at(self, samples: np.ndarray) -> np.ndarray:
+        """Samples of the file as fractional frames of its `spectrum`."""
+        return ((samples - self._from) / self._step + self._lead) / self._stft.hop_samples
 
 
-def find_common(surveys: Surveys, stretch: Stretch, audio: np.ndarray, rate: int, links: Sequence[Link]) -> Common:
-    """`audio` is the stretch's, as (1 or 2, samples). Mid and side are estimated apart, so a mono partner helps too."""
-    stft, samples = Stft.for_rate(rate), audio.shape[1]
-    frames, bins = stft.frame_count(samples), min(stft.bins, _MOST_BINS)
-    times_s, hz = np.arange(frames) * stft.hop_samples / rate, np.arange(bins) * rate / stft.window_samples
-    links = [Link(stretch.clip, stretch.start_s, 1.0), *links]
-    sounds = [to_mid_side(audio), *(to_mid_side(aligned(link, rate, samples)) for link in links[1:])]
-    kept = [surveys.kept(link.clip, link.offset_s + times_s * link.speed, hz / link.speed) for link in links]
-    inside = np.stack([_inside(link, times_s, stft.hop_samples / rate) for link in links])
-    inside[0] = True
-    shape = len(audio), frames
-    common = Common(np.zeros((*shape, bins), np.complex64), np.zeros(shape, np.float32), np.zeros(shape, int))
-    members = list(range(len(links)))
-    for channel in range(len(audio)):
-        members = [n for n in members if len(sounds[n]) > channel and _is_audible(sounds[n], channel)]
-        if 0 not in members:
-            break
-        scales = {n: np.float32(sounds[n][channel].std()) for n in members}
-        spectra = {n: np.ascontiguousarray(stft.forward(sounds[n][channel] / scales[n]).T[:, :bins]) for n in members}
-        present = _witnesses(spectra, kept, inside)
-        if len(members := list(present)) < 2:
-            break
-        stacks = (np.stack([values[n] for n in members]) for values in (spectra, kept, present))
-        track, common.gain[channel] = joint.estimate(*stacks)
-        common.track[channel] = track * scales[0]
-        common.partners[channel] = sum(present[n].astype(int) for n in members[1:])
-    return common
+class Channel:
+    """The joint estimate of mid or side, from the seats that have it."""
+
+    def __init__(self, witnesses: dict[int, Witness], testimony: Testimony) -> None:
+        self.joint = Joint(list(witnesses.values()), testimony)
+        self.models = dict(zip(witnesses, self.joint.models, strict=True))
+        self._supports = dict(zip(witnesses, testimony.supports, strict=True))
+        # In each frame of the timeline, how many independent clips hold the track.
+        self.depth = testimony.votes.sum(0) * testimony.supports.any((0, 1))
+
+    def partners(self, seat: int) -> np.ndarray:
+        """In each of the seat's frames, how many others bear it out."""
+        return self._supports[seat][:, self.models[seat].frames].sum(0)
+
+    def music(self, seat: int) -> np.ndarray:
+        """The common sound (bins, frames) as the seat has it."""
+        own = self.models[seat]
+        if np.median(self.partners(seat)) > _FEW_PARTNERS:
+            return spread(own.mixing) * self.joint.track[:, own.frames]
+        helps = self._supports[seat].any(1)
+        return postfilter.weigh(self.joint, own, [m for m, flag in zip(self.joint.models, helps, strict=True) if flag])
+
+
+class Common:
+    """What a team has in common. Mid and side are estimated apart, so a mono file helps a stereo one too."""
+
+    def __init__(self, surveys: Surveys, team: Team) -> None:
+        self.rate = rate = max(seat.clip.sample_rate for seat in team.seats if seat.served)
+        self.stft = stft = Stft.for_rate(rate)
+        self.readings = readings = [Reading(seat, team.duration_s, rate, stft) for seat in team.seats]
+        self.samples = max(reading.end for reading in readings)
+
+        mids = {}
+        for number, (seat, reading) in enumerate(zip(team.seats, readings, strict=True)):
+            start, end, spectrum = reading.start / stft.hop_samples, reading.end / stft.hop_samples, reading.spectrum(0)
+            start_s = seat.offset_s + int(start) * stft.hop_samples / rate * seat.speed
+            kept = surveys.kept(seat.clip, start_s, seat.speed, stft, rate, spectrum.shape)
+            mids[number] = Witness(spectrum, kept, start, end)
+        testimony = compare(list(mids.values()), stft.frame_count(self.samples))
+        self.channels = [Channel(mids, testimony)]
+        if len(stereo := [number for number in mids if readings[number].is_audible(1)]) > 1:
+            sides = {n: replace(mids[n], spectrum=readings[n].spectrum(1)) for n in stereo}
+            self.channels.append(Channel(sides, testimony.of(stereo)))
 
 
 def to_mid_side(audio: np.ndarray) -> np.ndarray:
-    return audio if len(audio) == 1 else np.stack([audio[0] + audio[1], audio[0] - audio[1]]) / 2
+    return from_mid_side(audio) / len(audio)
 
 
 def from_mid_side(audio: np.ndarray) -> np.ndarray:
     return audio if len(audio) == 1 else np.stack([audio[0] + audio[1], audio[0] - audio[1]])
-
-
-def to_waveform(spectrum: np.ndarray, stft: Stft, samples: int) -> np.ndarray:
-    """Mid and side (channels, frames, lower bins) to audio (channels, samples)."""
-    whole = np.pad(spectrum, [(0, 0), (0, 0), (0, stft.bins - spectrum.shape[-1])])
-    return from_mid_side(stft.inverse(whole.mT, samples))
-
-
-def _witnesses(spectra: dict[int, np.ndarray], kept: list[np.ndarray], inside: np.ndarray) -> dict[int, np.ndarray]:
-    """The clips that are independent evidence, each with the frames in which it holds clip 0's music.
-
-    Two clips with one foreground would outvote the others, and put it in the track. So the later is left out.
-    """
-    low = {n: spectrum[:, joint.TELLING] for n, spectrum in spectra.items()}
-    foreground = {n: np.abs(low[n]) * kept[n][:, joint.TELLING] ** 2 for n in spectra}
-    present = {0: inside[0]}
-
-    def is_copy(n: int, other: int, frames: np.ndarray) -> bool:
-        if not frames.any():
-            return False
-        cosines = joint.agreement(low[n][frames], low[other][frames])
-        return joint.common_foreground(cosines, foreground[n][frames], foreground[other][frames]) > SAME_FOREGROUND
-
-    for n in list(spectra)[1:]:
-        frames = joint.agreeing_frames(joint.agreement(low[0], low[n]), inside[n])
-        if frames.any() and not any(is_copy(n, other, frames & flags) for other, flags in present.items()):
-            present[n] = frames
-    return present
-
-
-def _inside(link: Link, times_s: np.ndarray, hop_s: float) -> np.ndarray:
-    """The frames whose part of the stretch lies wholly within the partner."""
-    first, last = (link.offset_s + (times_s + side * hop_s).clip(0, times_s[-2]) * link.speed for side in (-0.7, 0.7))
-    return (first >= -1e-3) & (last <= link.clip.duration_s + 1e-3)
-
-
-def _is_audible(sound: np.ndarray, channel: int) -> bool:
-    return bool(sound[channel].var() > _SILENT * sound[0].var() + 1e-20)
-
-
-def aligned(link: Link, rate: int, samples: int) -> np.ndarray:
-    """The partner's audio on the stretch's timeline, as (channels, samples)."""
-    clip = link.clip
-    step = float(link.speed * step_to_8k(clip.sample_rate) / step_to_8k(rate))
-    margin = 0 if step == 1 else _MARGIN
-    start = round(link.offset_s * MONO_RATE * step_to_8k(clip.sample_rate) - margin * step)
-    length, first = int((samples + 2 * margin) * step), min(max(start, 0), clip.samples - 1)
-    stream = media.AudioStream.open(clip.path, salvage=True)
-    blocks = stream.blocks(first / clip.sample_rate, max(start + length, first + 1) / clip.sample_rate)
-    audio = excerpt(np.concatenate([np.zeros((clip.channels, 0)), *blocks], axis=1), start - first, length)
-    if step != 1:
-        audio = excerpt(soxr.resample(audio.T, rate * step, rate).T, margin, samples)
-    return audio

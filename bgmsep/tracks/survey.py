@@ -9,9 +9,12 @@ import numpy as np
 
 from bgmsep.bank import fingerprint
 from bgmsep.bank.fingerprint import Density
+from bgmsep.bank.tracks import excerpt
 from bgmsep.dsp import bands
+from bgmsep.dsp.smoothing import interpolate
 from bgmsep.dsp.stft import Stft
 from bgmsep.support.files import atomic
+from bgmsep.tracks.cells import CENTRES
 
 _INDEXED = Density(14, 6, (5, 56))  # denser than a bank's, as both sides of a match are under events
 _BLOCK_FRAMES = 256
@@ -46,11 +49,16 @@ class Surveys:
         for part, array in zip(_PARTS, arrays, strict=True):
             self.save(f"{clip.key}.{part}", array, [clip.path])
 
-    def is_whole(self, key: str) -> bool:
+    def holds(self, name: str, parts: Iterable[str] = _PARTS) -> bool:
+        """Whether all these parts are there, and whole."""
         try:
-            return all(self.load(f"{key}.{part}").ndim for part in _PARTS)
+            return all(self.load(f"{name}.{part}").ndim for part in parts)
         except (OSError, ValueError, EOFError):
             return False
+
+    def remove(self, name: str, parts: Iterable[str]) -> None:
+        for part in parts:
+            (self.folder / f"{name}.{part}.npy").unlink(missing_ok=True)
 
     def save(self, name: str, array: np.ndarray, like: Iterable[Path]) -> None:
         with atomic(self.folder / f"{name}.npy", like=like) as draft, draft.open("wb") as file:
@@ -63,14 +71,18 @@ class Surveys:
         """Some of the "mono" audio or of its blind "music"; zeros outside the file."""
         return excerpt(self.load(f"{clip.key}.{part}"), start, samples) / np.float32(32767)
 
-    def kept(self, clip: Clip, times_s: np.ndarray, frequencies_hz: np.ndarray) -> np.ndarray:
-        """The share of the magnitude (times, frequencies) that blind separation kept."""
-        stored, stft = self.load(f"{clip.key}.kept"), Stft.for_rate(clip.sample_rate)
-        position = (times_s * clip.sample_rate / stft.hop_samples).clip(0, len(stored) - 1)
-        below, fraction = position.astype(int), (position % 1).astype(np.float32)[:, None]
-        rows = stored[below] * (1 - fraction) + stored[np.minimum(below + 1, len(stored) - 1)] * fraction
-        bins = np.rint(frequencies_hz * stft.window_samples / clip.sample_rate)
-        return rows[:, np.searchsorted(bands.BAND_EDGES[1:-1], bins, side="right")] / np.float32(255)
+    def kept(
+        self, clip: Clip, start_s: float, speed: float, stft: Stft, rate: int, shape: tuple[int, ...]
+    ) -> np.ndarray:
+        """The `kept_share` (bands, frames) of a spectrum (bins, frames) of the clip, from `start_s` at this speed."""
+        stored, own = self.load(f"{clip.key}.kept"), Stft.for_rate(clip.sample_rate)
+        step = speed * stft.hop_samples / rate / (own.hop_samples / clip.sample_rate)  # in frames
+        position = start_s * clip.sample_rate / own.hop_samples + step * np.arange(shape[1])
+        bins = np.rint(CENTRES[bands.BAND_EDGES[1:] <= shape[0]] / step)
+        position = position.clip(0, len(stored) - 1)
+        near = stored[(first := int(position[0])) : int(position[-1]) + 2].T
+        near = near[np.searchsorted(bands.BAND_EDGES[1:-1], bins, side="right")] / np.float32(255)
+        return interpolate(near, (position - first).astype(np.float32))
 
 
 def kept_share(audio: np.ndarray, foreground: np.ndarray, stft: Stft) -> np.ndarray:
@@ -81,11 +93,3 @@ def kept_share(audio: np.ndarray, foreground: np.ndarray, stft: Stft) -> np.ndar
         whole, kept = (bands.pool(np.abs(stft.forward(part)[:, 1:-1]) ** 2).T for part in parts)
         shares.append(np.rint(255 * np.sqrt(kept / (whole + 1e-30)).clip(0, 1)).astype(np.uint8))
     return np.concatenate(shares)[:frames]
-
-
-def excerpt(audio: np.ndarray, start: int, samples: int) -> np.ndarray:
-    """Part of (..., samples) as float32, with zeros outside it."""
-    out = np.zeros((*audio.shape[:-1], samples), np.float32)
-    part = audio[..., max(start, 0) : max(start + samples, 0)]
-    out[..., max(-start, 0) : max(-start, 0) + part.shape[-1]] = part
-    return out

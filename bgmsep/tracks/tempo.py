@@ -5,6 +5,7 @@ tempo and the offset (a Hough transform).
 """
 
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,13 +17,15 @@ from bgmsep.dsp.lengths import UNPADDED
 from bgmsep.dsp.smoothing import moving_mean
 from bgmsep.dsp.stft import Stft
 from bgmsep.support.findings import TrackMatch
-from bgmsep.tracks.alignment import FRAME_S, STFT
+from bgmsep.tracks.alignment import FRAME_S, STFT, TELLING
 
 _TEMPOS = np.exp(np.arange(-32, 36) * 0.008)  # 0.77 to 1.32
 _CONTRAST = 6.0  # standard deviations above the best lines at other tempos; unrelated songs reach about 2.5
 _ALIKE = 0.07  # the similarity, over 0.6 s, from which the song is taken to play
 _FEWEST_FRAMES = 60  # 3 s
 _LONGEST_S = 900  # of a song; a longer one is searched only that far
+
+_song_features = WeakKeyDictionary[Tracks, np.ndarray]()  # once for all the chunks of all files
 
 
 class Stretch(NamedTuple):
@@ -49,16 +52,17 @@ class Stretch(NamedTuple):
         starts = np.rint((self.offset_s + self.tempo * times_s) * rate).astype(int) - stft.hop_samples
         audio = self.tracks.audio(self.track, int(starts[0]), int(starts[-1] - starts[0]) + stft.window_samples).mean(0)
         frames = np.lib.stride_tricks.sliding_window_view(audio, stft.window_samples)[starts - starts[0]]
-        window = np.sin(np.arange(stft.window_samples, dtype=np.float32) * np.float32(np.pi / stft.window_samples))
-        return bands.pool(power(np.fft.rfft(frames * window, norm="ortho")).T)
+        return bands.pool(power(stft.forward(frames.ravel())[:, 1::2]))  # end to end, they are the odd frames
 
 
-def find_stretch(mono_8k: np.ndarray, tracks: Tracks, track: Track) -> Stretch | None:
-    """Where and at what tempo the track plays in an 8 kHz clip, if it does."""
-    clip = _features(mono_8k)
+def find_stretch(mono_8k: np.ndarray, tracks: Tracks) -> Stretch | None:
+    """Where and at what tempo a named song plays in an 8 kHz clip, if it does."""
+    clip, (track,) = _features(mono_8k), tracks.tracks
     if min(len(clip), track.duration_s / FRAME_S) < _FEWEST_FRAMES:
         return None
-    song = _features(tracks.mono_8k(track, 0, int(min(track.duration_s, _LONGEST_S) * MONO_RATE)))
+    if (song := _song_features.get(tracks)) is None:
+        samples = int(min(track.duration_s, _LONGEST_S) * MONO_RATE)
+        song = _song_features[tracks] = _features(tracks.mono_8k(track, 0, samples))
     margin = int(_TEMPOS[-1] * len(clip)) + 2  # the song may start or end within the clip
     similarity, frames = np.pad(clip @ song.T, ((0, 0), (margin, margin))), np.arange(len(clip))
     lines = np.lib.stride_tricks.sliding_window_view(similarity, len(song) + margin, axis=1)
@@ -82,7 +86,7 @@ def find_stretch(mono_8k: np.ndarray, tracks: Tracks, track: Track) -> Stretch |
 
 def _features(mono_8k: np.ndarray) -> np.ndarray:
     """Unit vectors (frames, bins) of the log spectrum, less its smooth envelope and what is steady over a second."""
-    magnitude = np.abs(STFT.forward(mono_8k).T[:, 4:324])
+    magnitude = np.abs(STFT.forward(mono_8k).T[:, TELLING])
     level = np.log(magnitude + 0.01 * magnitude.mean() + 1e-20)
     level = _less_local_mean(_less_local_mean(level.T, 6).T, 10)
     return level / (np.linalg.norm(level, axis=1, keepdims=True) + 1e-3)

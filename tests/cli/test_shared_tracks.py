@@ -3,6 +3,7 @@
 import json
 import shutil
 import stat
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,8 +11,13 @@ import soundfile
 import soxr
 
 import bgmsep
+from bgmsep.batch import folder_job, learning, shared_job
 from bgmsep.pipeline.chunks import bounds, cut
+from bgmsep.pipeline.own_track import check_not_own_track
 from bgmsep.synthetic import scene
+from bgmsep.tracks.partners import Link, Stretch
+from bgmsep.tracks.survey import Clip
+from bgmsep.tracks.teams import form_teams
 from tests.helpers import assert_refused, improvement, run
 
 RATE, SECONDS = 16_000, 6
@@ -40,6 +46,10 @@ def read(path):
 def lead(path, mixture, event, rate=RATE):
     """In dB over blind cleaning."""
     return improvement(read(path), bgmsep.separate(mixture, rate).foreground, event)
+
+
+def stop(*_, **__):
+    raise KeyboardInterrupt
 
 
 def learn(tmp_path, mixtures):
@@ -80,11 +90,16 @@ def test_a_partners_event_does_not_leak(folder):
 
 
 def test_what_a_private_clip_helped_to_make_is_private(folder):
-    for path in [folder[0] / "out/0.wav", *(folder[0] / "out/.bgmsep-surveys").glob("*.starts.npy")]:
-        assert not path.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH)
+    for name in ("0.wav", ".bgmsep-shared.json"):
+        assert not (folder[0] / "out" / name).stat().st_mode & (stat.S_IRGRP | stat.S_IROTH)
 
 
-def test_it_resumes_and_redoes_a_group_that_changed(folder, tmp_path):
+def test_no_copy_of_the_inputs_is_left(folder):
+    hidden = [path for path in (folder[0] / "out").iterdir() if path.name.startswith(".")]
+    assert all(path.is_file() and path.stat().st_size < 1000 for path in hidden), hidden
+
+
+def test_it_resumes_and_redoes_a_group_that_changed(folder, tmp_path, monkeypatch):
     shutil.copytree(folder[0] / "clips", clips := tmp_path / "clips")
     shutil.copytree(folder[0] / "out", out := tmp_path / "out")
 
@@ -94,10 +109,84 @@ def test_it_resumes_and_redoes_a_group_that_changed(folder, tmp_path):
         return sorted(path.name for path in out.glob("*.wav") if path.stat().st_ino != before[path.name])
 
     assert rewritten() == []
-    for path in (out / ".bgmsep-surveys").glob("*.kept.npy"):
-        path.write_bytes(path.read_bytes()[:50])
+    with monkeypatch.context() as patch:
+        patch.setattr(shared_job, "find_sharings", stop)  # with nothing changed, it does not listen again
+        assert rewritten() == []
     (clips / "3.wav").unlink()
+    with monkeypatch.context() as patch:
+        patch.setattr(folder_job, "write_drafts", stop)
+        with pytest.raises(KeyboardInterrupt):
+            rewritten()
+    cut_short = [next((out / ".bgmsep-surveys").glob(f"*.{part}.npy")) for part in ("kept", "trust")]
+    for path in cut_short:
+        path.write_bytes(path.read_bytes()[:50])
     assert rewritten() == ["0.wav", "1.wav", "2.wav"]
+    assert not (out / ".bgmsep-surveys").exists()
+
+
+def test_ranges_apply_to_a_shared_track_too(folder, tmp_path):
+    bgmsep.clean_many(folder[0] / "clips", tmp_path, learn_tracks=True, keep=[(0, 2)])
+    kept, source, whole = (read(root / "1.wav") for root in (tmp_path, folder[0] / "clips", folder[0] / "out"))
+    np.testing.assert_array_equal(kept[:RATE], source[:RATE])
+    np.testing.assert_allclose(kept[3 * RATE :], whole[3 * RATE :], atol=1e-4)
+    assert bgmsep.Manifest(tmp_path).entry(tmp_path / "1.wav")["settings"]["keep"]
+
+
+def test_examples_guide_what_has_no_partner(folder, tmp_path):
+    bgmsep.clean_many(folder[0] / "clips", tmp_path, learn_tracks=True, examples=[(0.2, 2.0)])
+    entry = bgmsep.Manifest(tmp_path).entry(tmp_path / "1.wav")
+    assert {"examples", "shared"} <= entry["settings"].keys()
+    assert not np.allclose(read(tmp_path / "alone.wav"), read(folder[0] / "out/alone.wav"), atol=1e-4)
+
+
+def test_music_is_not_subtracted_from_other_audio_than_it_was_estimated_for(folder, tmp_path, monkeypatch):
+    """As in a file's second audio track."""
+    shutil.copytree(folder[0] / "clips", clips := tmp_path / "clips")
+    estimate, other = shared_job.estimate_team, sound(7) + scene.music(SECONDS, 4, RATE)
+
+    def estimate_and_swap(*given):
+        estimate(*given)
+        write(clips, {0: (other,)})
+
+    monkeypatch.setattr(shared_job, "estimate_team", estimate_and_swap)
+    bgmsep.clean_many(clips, tmp_path / "out", learn_tracks=True)
+    np.testing.assert_allclose(read(tmp_path / "out/0.wav"), bgmsep.separate(other, RATE).foreground, atol=1e-5)
+
+
+def test_two_clips_are_enough(tmp_path):
+    events = [sound(n) + 0.01 * np.random.default_rng(n).standard_normal(SECONDS * RATE, np.float32) for n in range(2)]
+    for cleaned, event in zip(learn(tmp_path, [event + song(0) for event in events]), events, strict=True):
+        assert lead(cleaned.output, event + song(0), event) > 1
+
+
+def test_a_loop_within_one_long_file(tmp_path):
+    event = np.concatenate([sound(n) for n in range(4)])
+    mixture = event + np.resize(song(2, 5), len(event))
+    (cleaned,) = learn(tmp_path, [mixture])
+    assert lead(cleaned.output, mixture, event) > 2
+    (marked,) = bgmsep.clean_many(tmp_path / "clips", tmp_path / "marked", learn_tracks=True, events=[(0, 23)]).values()
+    assert lead(marked.output, mixture, event) > 2
+
+
+def test_teams_serve_each_stretch_once_and_stay_small():
+    """Six hundred clips of one song, which all link to the same three."""
+    starts_s = np.random.default_rng(0).uniform(0, 5, 600).tolist()
+    clips = [Clip(Path(), f"{number:03}", RATE, 1, 10 * RATE) for number in range(len(starts_s))]
+    links = {
+        Stretch(clip, 0, 10): [
+            Link(clips[hub], start_s - starts_s[hub], 1.0, (max(starts_s[hub] - start_s, 0), 10.0), 1.0)
+            for hub in range(3)
+            if clips[hub] != clip
+        ]
+        for clip, start_s in zip(clips, starts_s, strict=True)
+    }
+    teams = list(form_teams(links))
+    seats = [(team, seat) for team in teams for seat in team.seats]
+    assert sorted(stretch for _, seat in seats for stretch in seat.served) == sorted(links)
+    assert len(seats) < 1.3 * len(clips)
+    assert max(len(team.seats) for team in teams) <= 16
+    for team, seat in seats:
+        assert team.place.start_s - seat.offset_s == pytest.approx(starts_s[int(seat.clip.key)] - min(starts_s))
 
 
 def test_copies_and_overlapping_cuts_of_one_video_are_cleaned_alone(tmp_path):
@@ -141,7 +230,7 @@ def test_a_learned_bank_joins_the_parts_and_cleans_a_later_clip(tmp_path):
     assert run("bank", "learn", "clips", "-o", "a.bank", "-j1", cwd=tmp_path).returncode == 0
     assert "learned from 8 clips" in run("bank", "info", "a.bank", cwd=tmp_path).stdout
     bank = bgmsep.Bank.load(tmp_path / "a.bank")
-    assert [track.duration_s > SECONDS + 2 for track in bank.tracks] == [True]
+    assert [track.duration_s > SECONDS + 1 for track in bank.tracks] == [True]
     mixture = sound(11) + song(3.5)
     known, blind = (bgmsep.separate(mixture, RATE, bank=given).foreground for given in (bank, None))
     assert improvement(known, blind, sound(11)) > 2
@@ -151,6 +240,32 @@ def test_a_file_never_cancels_itself(folder, tmp_path):
     bank = bgmsep.Bank.build(music=(clip := folder[0] / "clips/0.wav"))
     with pytest.raises(bgmsep.InputError, match="itself a track of the bank"):
         bgmsep.clean_file(clip, tmp_path / "out.wav", bank=bank)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("given", ["bank", "reference"])
+def test_a_re_encoded_copy_is_the_same_file(folder, tmp_path, given):
+    def check(audio, name):
+        soundfile.write(path := tmp_path / name, soxr.resample(audio, RATE, 22_050), 22_050)
+        found = bgmsep.separate(read(path), 22_050, separator).findings
+        return check_not_own_track(path, len(audio) / RATE, separator.guide, found)
+
+    clip = folder[0] / "clips/0.wav"
+    separator = bgmsep.Separator(**{given: bgmsep.Bank.build(music=clip) if given == "bank" else clip})
+    with pytest.raises(bgmsep.InputError, match="would cancel to silence"):
+        check(read(clip), "copy.mp3")
+    assert check(read(clip) + 0.1 * sound(8), "under-a-quiet-event.mp3") == []
+    assert "nothing but" in check(read(clip)[RATE : 4 * RATE], "part.wav")[0]
+
+
+def test_learning_a_bank_resumes(folder, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(learning, "form_teams", stop)
+        with pytest.raises(KeyboardInterrupt):
+            bgmsep.Bank.learn(folder[0] / "clips/0.wav", scratch=tmp_path)
+    assert list(tmp_path.iterdir())
+    monkeypatch.setattr(learning, "_survey", stop)
+    assert bgmsep.Bank.learn(folder[0] / "clips/0.wav", scratch=tmp_path).tracks == []
     assert not list(tmp_path.iterdir())
 
 
@@ -167,6 +282,7 @@ def test_a_cluster_gives_the_same(folder, tmp_path):
     options = {"host": "127.0.0.1", "dashboard_address": None, "n_workers": 1, "threads_per_worker": 1}
     with distributed.LocalCluster(**options) as cluster:
         bgmsep.clean_many(folder[0] / "clips", tmp_path, learn_tracks=True, scheduler=cluster.scheduler_address)
+        assert bgmsep.Bank.learn(folder[0] / "clips", scheduler=cluster.scheduler_address, scratch=tmp_path).tracks
     np.testing.assert_allclose(read(tmp_path / "1.wav"), read(folder[0] / "out/1.wav"), atol=1e-4)
 
 

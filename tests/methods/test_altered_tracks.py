@@ -47,6 +47,15 @@ def test_a_room_in_stereo_where_the_song_stops(song, event):
     assert improvement(separate(mixture, RATE, reference=(song, RATE)).foreground, mixture, truth) > 10
 
 
+def test_a_match_that_will_not_cancel_is_masked(song, event):
+    """The song wavers, as from a tape or past a moving phone."""
+    steps, truth = np.arange(LENGTH), event[:LENGTH]
+    mixture = truth + np.interp(steps + 30 * np.sin(2 * steps / RATE), steps, song[:LENGTH]).astype(np.float32)
+    poor, masked = (separate(mixture, RATE, method, reference=(song, RATE)) for method in ("cancel", "auto"))
+    assert (poor.findings.methods, masked.findings.methods) == (("cancel",), ("track-mask",))
+    assert improvement(masked.foreground, poor.foreground, truth) > 5
+
+
 @pytest.mark.parametrize("tempo", [0.8, 1.1, 1.3])
 def test_a_song_at_another_tempo_is_found_and_masked_better_than_blind(song, event, tempo):
     truth, song = event[:LENGTH], song + np.roll(scene.event(16, seed=3), RATE)  # a part that the network would keep
