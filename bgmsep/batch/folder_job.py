@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bgmsep.batch.manifest import Entry, Manifest
 from bgmsep.batch.plan import check_distinct, collision
-from bgmsep.batch.worker import Progress, run_with_separator
+from bgmsep.batch.worker import Progress, file_duration_s, run_with_separator
 from bgmsep.errors import BgmsepError, MediaError
 from bgmsep.media import find_media
 from bgmsep.pipeline.clean_file import Cleaned, write_drafts
@@ -92,8 +92,9 @@ class FolderJob:
         for wave in self._shared.waves(self.pending, jobs=jobs, scheduler=scheduler) if self._shared else alone:
             yield from ((job, self._record(job, own)) for job, own in wave.items() if isinstance(own, BgmsepError))
             items = [(job, own) for job, own in wave.items() if isinstance(own, list)]
+            parts_s = (file_duration_s(job.source, job.options.start_s, job.options.end_s) for job, _ in items)
             for (job, _), done in run_with_separator(
-                work, items, self._options, jobs=jobs, scheduler=scheduler, identity=self._identity
+                work, items, self._options, jobs=jobs, scheduler=scheduler, identity=self._identity, durations_s=parts_s
             ):
                 yield job, self._record(job, done)
         self._manifest.compact()

@@ -2,9 +2,10 @@
 
 import copy
 import itertools
+import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -78,11 +79,12 @@ def _holding_the_gpu(options: Options, device: Device, *, is_shared: bool) -> It
         release(device.gpu if isinstance(device, Auto) else device)
 
 
-def file_durations_s(paths: Iterable[Path]) -> Iterator[float]:
-    """From their headers, as they are asked for. A file that cannot be read is reported when its turn comes."""
-    for path in paths:
-        with suppress(MediaError):
-            yield AudioStream.open(path, salvage=True).duration_s
+def file_duration_s(path: Path, start_s: float = 0.0, end_s: float | None = None) -> float:
+    """Of this part, by the header."""
+    try:
+        return max(min(AudioStream.open(path, salvage=True).duration_s, end_s or math.inf) - start_s, 0.0)
+    except MediaError:
+        return 0.0  # reported when the file's turn comes
 
 
 def _work(

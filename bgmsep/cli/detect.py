@@ -41,7 +41,7 @@ def detect(
     paths: tuple[Path, ...], format: str, threshold: float | None, track: int | None, jobs: int | None, **given: Any
 ) -> int:
     """Say whether and where each file has music, how likely that is, and how loud."""
-    from bgmsep.batch.worker import file_durations_s, run_with_separator
+    from bgmsep.batch.worker import file_duration_s, run_with_separator
     from bgmsep.media import find_media
     from bgmsep.models.prior import Prior
     from bgmsep.pipeline.detect_music import check_threshold, detect_with, only_detect
@@ -60,7 +60,7 @@ def detect(
         click.echo(printable(f"note: {given['prior']} has no calibration, so scores and levels are rough"), err=True)
     work, threads = partial(detect_with, track=track, threshold=threshold), max(cores // len(files), 1)
     with progress_bar(len(files), "file", leave=False) as bar:
-        durations_s = file_durations_s(files)
+        durations_s = map(file_duration_s, files)
         for file, found in run_with_separator(
             work, files, options, jobs=cores, threads=threads, durations_s=durations_s
         ):

@@ -16,6 +16,7 @@ from bgmsep.dsp.convolution import convolve
 from bgmsep.dsp.lengths import UNPADDED, Lengths
 from bgmsep.dsp.smoothing import blur, interpolate, ramp
 from bgmsep.dsp.stft import Stft
+from bgmsep.dsp.tridiagonal import solve_tridiagonal
 from bgmsep.tracks.locating import Layers
 from bgmsep.tracks.room import PAST_S, reverberate
 
@@ -144,15 +145,10 @@ def _apply_response(response: Array, cross: Array, auto: Array) -> tuple[Array, 
 
 def _fit_gain(evidence: Array, certainty: Array, last: Array | None, frames: Lengths) -> Array:
     """The g (clips, frames) that minimises Σ certainty · g² − 2 evidence · g + stiffness · (Δg)²."""
-    xp, size = namespace(evidence), evidence.shape[-1]
     stiffness = _STIFFNESS * as_float(frames.valid(evidence)[:, 1:])
     if last is not None:  # held stiffly where the curve was level last time, and loosely where it ducked or faded
         stiffness = stiffness * _RIGID / (1 + ((last[:, 1:] - last[:, :-1]) / _LEVEL) ** 2)
-    earlier, later = pad(stiffness, 1, 0), pad(stiffness, 0, 1)
-    same, following = (xp.eye(size, k=k, dtype=xp.float32, device=evidence.device) for k in (0, 1))
-    links = following * later[..., None]
-    system = same * (certainty + 1e-3 + earlier + later)[..., None] - links - links.mT
-    return at_least(xp.linalg.solve(system, evidence[..., None])[..., 0], 0.0)
+    return at_least(solve_tridiagonal(certainty + 1e-3, stiffness, evidence), 0.0)
 
 
 def _filter(tracks: Array, response: Array, stft: Stft) -> Array:

@@ -155,6 +155,13 @@ def test_a_gpu_that_gives_another_result_is_not_used_and_info_says_why(gain, gpu
     assert "device: cpu (the GPU's result differs from the CPU's in stft" in CliRunner().invoke(info).output
 
 
+def test_the_long_check_replaces_the_verdict(gpu, monkeypatch):
+    gpu.record().write_text("stft")
+    monkeypatch.setattr(gpu_check, "_CLIP_S", 1)
+    assert {row.agrees for row in gpu_check.compare_devices(gpu, 1)} == {True}
+    assert gpu_check.disagreement(gpu, gpu.record()) is None
+
+
 def test_a_check_that_cannot_run_is_not_remembered(gpu, monkeypatch):
     gpu.record().unlink()
     monkeypatch.setattr(gpu, "upload", lambda array: 1 / 0)

@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import array_api_strict as strict
 import numpy as np
 import pytest
 
@@ -83,6 +84,14 @@ def test_each_clip_in_a_room_adds_one_upload(song, monkeypatch):
     clips = [in_a_room(song[0], seed)[: 4 * RATE + seed] for seed in (0, 1)]
     traffic = traffic_of(monkeypatch, clips, "cancel", reference=(song[0], RATE))
     assert traffic == {"uploads": 3 + 2, "downloads": 3, "waits": 5}  # one is the index of the new reference
+
+
+def test_long_clips_need_no_solver_that_cupy_would_loop_over(song, monkeypatch):
+    """It does so for systems of over 256 rows, and these clips have 280 frames."""
+    sizes, solve = [], strict.linalg.solve
+    monkeypatch.setattr(strict.linalg, "solve", lambda a, b: sizes.append(a.shape[-1]) or solve(a, b))
+    separate(song[0, : 13 * RATE], RATE, "cancel", reference=(song[0], RATE), device=Pretend())
+    assert max(sizes) <= 256
 
 
 def test_audio_on_the_device_never_comes_to_the_host(mixture, monkeypatch):

@@ -56,9 +56,9 @@ def music_of(level, separator):
     return float(bgmsep.separate(np.full(99, level), RATE, separator).music[0])
 
 
-def run_folder(device, jobs, durations_s=(1e6,)):
+def run_folder(device, jobs):
     options = bgmsep.Options(halve_unless_on_a_gpu, device=device)
-    return dict(worker.run_with_separator(music_of, [0.5], options, jobs=jobs, durations_s=durations_s))[0.5]
+    return dict(worker.run_with_separator(music_of, [0.5], options, jobs=jobs, durations_s=[1e6]))[0.5]
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
@@ -74,11 +74,13 @@ def test_a_folder_goes_on_without_a_failing_gpu_unless_it_was_asked_for(jobs, fa
         assert "out of memory" in str(run_folder(gpu, jobs))
 
 
-def test_a_folder_is_sized_by_its_files_lengths(files, gpu, tmp_path):
-    durations_s = list(worker.file_durations_s([tmp_path / "absent.wav", files[0]]))
-    assert durations_s == [20]
-    assert run_folder(Auto(gpu), 2, durations_s) == 0.25
+def test_a_folder_is_sized_by_the_audio_to_clean(files, gpu, tmp_path, soon_large):
+    inputs = [files[0], tmp_path / "junk.wav"]
+    inputs[1].write_text("no audio")
+    bgmsep.clean_many(inputs, tmp_path / "parts", halve_unless_on_a_gpu, jobs=1, device=Auto(gpu), end_s=3)
     assert not gpu.opened_by()
+    bgmsep.clean_many(inputs, tmp_path / "whole", halve_unless_on_a_gpu, jobs=1, device=Auto(gpu))
+    assert gpu.uploads
 
 
 def test_a_folder_job_in_this_process_gives_the_gpus_memory_back(files, gpu, tmp_path):
