@@ -3,14 +3,18 @@ import pytest
 pytest.importorskip("timm", reason="needs the avel extra")
 
 import torch
+import transformers
 
 from avel.models import Labels, Shape, load_model
 from avel.models.cpsp import _segment_contrast, _video_contrast
+from bgmsep import InputError
 
 TINY_SWIN = {"backbone": "swinv2_tiny_window8_256", "size": 32, "untrained": True}
+TINY_VIT = {"backbone": "vit_tiny_patch16_224", "size": 32, "depth": 2, "untrained": True}
 CASES = [
     ("aveln", {}), ("aveln", {"variant": "residual"}), ("aveln", {"variant": "concatenation"}), ("cpsp", {}),
     ("cmbs", {}), ("lavish", TINY_SWIN), ("aveln", {"weak": True}), ("cpsp", {"weak": True}), ("cmbs", {"weak": True}),
+    ("lavish", TINY_VIT),
 ]  # fmt: skip
 
 
@@ -118,3 +122,22 @@ def test_lavish_with_shut_gates_is_its_frozen_backbone():
         expected = model.eval().backbone(normalise(visual[0].mT.reshape(3, 3, 32, 32)))
         torch.testing.assert_close(model(audio, visual)["segments"][0, :, :768], expected, atol=1e-4, rtol=1e-4)
     assert not any(key.startswith("backbone") for key in model.learned_state())
+
+
+@pytest.mark.parametrize("family", ["ViT", "Dinov2"])
+def test_lavish_with_shut_gates_is_the_hubs_own_vit(family, tmp_path):
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 32, "patch_size": 8}
+    config = getattr(transformers, f"{family}Config")(**sizes, intermediate_size=64)
+    published = getattr(transformers, f"{family}ForImageClassification")(config).eval()
+    for parameter in published.parameters():
+        torch.nn.init.normal_(parameter, std=0.3)
+    published.save_pretrained(tmp_path)
+    transformers.ViTImageProcessor(image_mean=[0.4] * 3, image_std=[0.2] * 3).save_pretrained(tmp_path)
+    model, (audio, visual), _, _ = tiny_set("lavish", {"backbone": f"hf:{tmp_path}", "size": 32})
+    model.head = torch.nn.Identity()
+    with torch.no_grad():
+        tokens = published.base_model((visual[0].mT.reshape(3, 3, 32, 32) / 255 - 0.4) / 0.2).last_hidden_state
+        torch.testing.assert_close(model.eval()(audio, visual)["segments"][0, :, :32], tokens.mean(1))
+    (tmp_path / "model.safetensors").write_text("cut short")
+    with pytest.raises(InputError, match="cannot load the weights"):
+        tiny_set("lavish", {"backbone": f"hf:{tmp_path}", "size": 32})
