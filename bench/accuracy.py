@@ -50,6 +50,6 @@ def write_variants(config, folder):
 if __name__ == "__main__":
     config = Config.load(Path(sys.argv[1]))
     write_variants(config, config.path.parent / "masks")
-    audios = [f"--audio={audio}" for audio in ("cleaned", *(config.path.parent / "masks" / name for name in VARIANTS))]
+    audios = [f"--audio={audio}" for audio in ("blind", *(config.path.parent / "masks" / name for name in VARIANTS))]
     options = ["--config", config.path, "--split=val", "--model=aveln", "--model=cpsp", *audios]
     subprocess.run([sys.executable, "-m", "avel", "eval", *options], check=True)

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 _DEMO = Path("avel-demo")
 _LATEST = "latest.txt"  # names the checkpoint that `predict` uses
 _RESULTS_START = b'{\n "format": '
-_AUDIO_HELP = "original, cleaned, both, a bgmsep method, or a folder of audio cleaned by another tool."
+_AUDIO_HELP = (
+    "original, cleaned, blind, transductive, both, a bgmsep method, or a folder of audio cleaned by another tool."
+)
 
 protocol_option = click.option(
     "--protocol",

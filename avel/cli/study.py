@@ -49,7 +49,8 @@ def _select(path: Path | None, subset: Path | None = None, **training: Any) -> "
 def study() -> None:
     """Run one of the paper's experiments.
 
-    Each prints a table, and writes it as CSV and JSON with a figure. After a stop, run it again to carry on.
+    Each prints a table, and writes it as CSV and JSON with a figure; those that train, also as LaTeX.
+    After a stop, run it again to carry on.
     """
 
 

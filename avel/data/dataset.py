@@ -35,6 +35,12 @@ class Clip:
     start_s: float = 0.0  # in `video`
     is_cut: bool = False  # whether `video` is a longer source
 
+    @property
+    def event_in_video(self) -> Span:
+        """The event on `video`'s timeline; without boundaries, the whole clip."""
+        onset, offset = self.event or (0, SECONDS)
+        return self.start_s + onset, self.start_s + offset
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -46,6 +52,16 @@ class Dataset:
     def background(self) -> int:
         """Background has an id of its own, after every class."""
         return len(self.classes)
+
+    @property
+    def is_scored_by_second(self) -> bool:
+        """Otherwise no held-out clip has boundaries, and only each clip's class can be scored."""
+        return any(clip.event for clip in self.clips if clip.split != "train")
+
+    @property
+    def notes(self) -> list[str]:
+        by_class = "with no boundaries, a clip counts as right if its class is the one predicted for most seconds"
+        return [] if self.is_scored_by_second else [by_class]
 
     def split(self, name: str) -> list[Clip]:
         return [clip for clip in self.clips if clip.split == name]

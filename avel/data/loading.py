@@ -59,8 +59,6 @@ def _own(path: Path, videos: MediaIndex) -> Dataset:
             raise InputError(f"{path}: the clip {row.clip!r} has no label; give it a class")
         if (row.split or rows[0].split) and row.split not in SPLIT_NAMES:
             raise InputError(f"{path}: the clip {row.clip!r} has the split {row.split or ''!r}; use train, val or test")
-    if not any(row.event for row in rows):
-        raise InputError(f"{path} has no event boundaries; add the columns onset and offset")
     if any(row.split for row in rows) and not rows[0].split:
         raise InputError(f"{path}: the clip {rows[0].clip!r} has no split; give every clip one, or none")
     if not rows[0].split:

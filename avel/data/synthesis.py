@@ -1,12 +1,9 @@
 """Build a dataset of MP4 clips from class folders and a music folder."""
 
 import colorsys
-import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,28 +13,17 @@ import soundfile
 
 from avel.config import template
 from avel.data.csv_files import write_rows
-from avel.data.dataset import SECONDS, SHARES, SPLIT_NAMES, SPLITS, divide
-from bgmsep import BgmsepError, InputError, media
+from avel.data.dataset import SECONDS, stable_hash
+from avel.data.synthesis_plan import Material, Music, Plan, plan_clips
+from bgmsep import BgmsepError, MediaError, media
 from bgmsep.support import Sources, Span, atomic, run_each, usable_cores
 
 FPS = 8
 RATE = 44100
-MUSIC_SHARE = 0.59
-LEVELS_DB = (-5, 0, 5)  # of the event over the music
-_CLASSES_PER_FIGURE = 3  # so that a drawn figure narrows the class down, and no more
 _ROOM_TONE = 0.003  # of the event's level
 _LONGEST_S = 120  # of each recording
-
-
-@dataclass(frozen=True)
-class Plan:
-    number: int
-    split: str
-    label: str
-    figure: int
-    recording: Path
-    source: str
-    track: Path | None
+_SILENT = 1e-4  # a peak; a codec's silence is not always zero
+_NEAR_HOOK_S = 4  # a trend's clips start within this of each other
 
 
 def synthesise(
@@ -49,77 +35,47 @@ def synthesise(
     portrait: bool,
     seed: int,
     progress: Callable[[], object],
+    instruments: Path | None = None,
+    songs: Path | None = None,
     **settings: Any,
-) -> None:
-    """Write videos/, music-free/, clips.csv and an avel.toml with these `settings`."""
-    plans = _plan(events, music, clips, np.random.default_rng(seed))
-    for text in (text for plan in plans for text in (plan.label, plan.source, plan.track.name if plan.track else "")):
-        if text != text.encode(errors="replace").decode():
-            raise InputError(f"the name {text!a} is not UTF-8 text; rename that file or folder")
+) -> list[Path]:
+    """Write videos/, music-free/, clips.csv and an avel.toml with these `settings`. Returns the skipped files."""
+    skipped = []
+
+    @cache
+    def usable(path: Path) -> bool:
+        if not (has_sound := _has_sound(path)):
+            skipped.append(path)
+        return has_sound
+
+    plans = plan_clips(Material(events, music, instruments, songs), clips, usable, np.random.default_rng(seed))
     make, rows = partial(_make, folder, (256, 144) if portrait else (144, 256), seed), {}
-    for plan, row in run_each(make, plans, jobs=usable_cores() if clips >= 40 else 1):
+    for (number, _), row in run_each(make, list(enumerate(plans)), jobs=usable_cores() if clips >= 40 else 1):
         if isinstance(row, BgmsepError):
             raise row
-        rows[plan.number] = row
+        rows[number] = row
         progress()
     write_rows(folder / "clips.csv", [rows[number] for number in sorted(rows)])
+    musical = sorted({plan.label for plan in plans if plan.is_musical})
+    own = {"music_free_audio": "music-free", "note": "synthetic clips", "musical_classes": musical}
     with atomic(folder / "avel.toml") as draft:
-        draft.write_text(template(**{"music_free_audio": "music-free", "note": "synthetic clips", **settings}), "utf-8")
+        draft.write_text(template(**own | settings), "utf-8")
+    return skipped
 
 
-def _plan(events: Path, music: Path, count: int, rng: np.random.Generator) -> list[Plan]:
-    recordings, tracks = _by_split(events, by_class=True), _by_split(music, by_class=False)
-    classes = sorted(recordings["train"])
-    if len(classes) < 2:
-        raise InputError(f"{events} has under two classes; give a subfolder of sounds or videos for each")
-    figures = max(len(classes) // _CLASSES_PER_FIGURE, 1)
-    sizes = np.diff(np.rint(np.cumsum([0, *SHARES]) * count)).astype(int)
-    plans: list[Plan] = []
-    for split, size in zip(SPLITS, sizes, strict=True):
-        present = [label for label in classes if recordings[split][label]]
-        for what, found in ((events, present), (music, tracks[split][""])):
-            if not found:
-                raise InputError(
-                    f"{what} has nothing for the {split} split; give at least three files for it to divide"
-                )
-        with_music = rng.permutation(size) < round(MUSIC_SHARE * size)
-        for index in range(size):
-            label = present[index % len(present)]
-            pool, songs = recordings[split][label], tracks[split][""]
-            recording, track = pool[index // len(present) % len(pool)], songs[rng.integers(len(songs))]
-            source = recording.relative_to(events).with_name(_source_of(recording)).as_posix()
-            figure, song = classes.index(label) % figures, track if with_music[index] else None
-            plans.append(Plan(len(plans), split, label, figure, recording, source, song))
-    return plans
+def _has_sound(path: Path) -> bool:
+    try:
+        return np.abs(media.read_mono(path, RATE, end_s=_LONGEST_S)).max(initial=0) > _SILENT
+    except MediaError as error:
+        if "has no sound;" in str(error):  # no audio track; a damaged file is still an error
+            return False
+        raise
 
 
-def _source_of(path: Path) -> str:
-    """Takes of one recording, named as in UCF101 (g01_c02) or ESC-50 (1234-B), count as one source."""
-    return re.sub(r"(?<=g\d\d)[-_]c\d\d$|(?<=\d)-[A-Z]$", "", path.stem)
-
-
-def _by_split(root: Path, *, by_class: bool) -> dict[str, dict[str, list[Path]]]:
-    """Files by split and class. The folder's own splits hold; missing ones are cut from its training files."""
-    files = list(media.find_media(root))
-    parts = {path: path.relative_to(root).parts for path in files}
-    has_splits = any(len(own) > 1 and SPLIT_NAMES.get(own[0].lower()) == "train" for own in parts.values())
-    found: dict[str, dict[str, list[Path]]] = {split: defaultdict(list) for split in SPLITS}
-    for path, own in parts.items():
-        split = SPLIT_NAMES.get(own[0].lower()) if has_splits else "train"
-        folders = own[has_splits:-1]
-        if split and (folders or not by_class):
-            found[split][folders[0] if by_class else ""].append(path)
-    missing = [split for split in SPLITS[1:] if not found[split]]
-    for label, paths in dict(found["train"]).items():
-        split_of = divide(map(_source_of, paths), ["train", *missing])
-        for split in ("train", *missing):
-            found[split][label] = [path for path in paths if split_of[_source_of(path)] == split]
-    return found
-
-
-def _make(folder: Path, size: tuple[int, int], seed: int, plan: Plan) -> dict[str, Any]:
-    rng, length = np.random.default_rng([seed, plan.number]), SECONDS * RATE
-    event, seen, heard = _spans(rng)
+def _make(folder: Path, size: tuple[int, int], seed: int, item: tuple[int, Plan]) -> dict[str, Any]:
+    number, plan = item
+    rng, length = np.random.default_rng([seed, number]), SECONDS * RATE
+    seen, heard = _seen_and_heard(plan.event, rng)
     is_video = media.AudioStream.open(plan.recording).has_video
     take = _load(plan.recording, keep_pauses=is_video)
     start = int(rng.integers(len(take)))
@@ -128,11 +84,9 @@ def _make(folder: Path, size: tuple[int, int], seed: int, plan: Plan) -> dict[st
     sound = np.resize(np.roll(take, -start), length) * gate
     level = float(sound[gate > 0].std()) or 1.0
     clean = sound + _ROOM_TONE * level * rng.standard_normal(length)
-    mixture, level_db = clean, rng.choice(LEVELS_DB)
-    if plan.track:
-        track = _load(plan.track, keep_pauses=True)
-        excerpt = np.resize(track[rng.integers(max(len(track) - length, 0) + 1) :], length)
-        mixture = clean + excerpt * level / (excerpt.std() + 1e-9) * 10 ** (-level_db / 20)
+    mixture = clean
+    if music := plan.music:
+        mixture = clean + _excerpt(music, rng) * level * 10 ** (-music.level_db / 20)
     # The event gets a random level, the same with and without its music.
     gain = min(10 ** (rng.uniform(-32, -22) / 20) / level, 0.95 / max(np.abs(mixture).max(), np.abs(clean).max()))
     look = (
@@ -140,40 +94,47 @@ def _make(folder: Path, size: tuple[int, int], seed: int, plan: Plan) -> dict[st
         if is_video
         else plan.figure
     )
-    name, sources = f"{plan.number:05d}", [plan.recording, *filter(None, [plan.track])]
+    name, sources = f"{number:05d}", [plan.recording, *([music.track] if music else [])]
     _write_clip(folder / f"videos/{name}.mp4", _draw(rng, size, seen, look), size, gain * mixture, sources)
     with atomic(folder / f"music-free/{name}.flac", plan.recording) as draft:
         soundfile.write(draft, gain * clean, RATE, "PCM_16", format="FLAC")
     return {
         "sample_id": name,
-        "onset": event[0],
-        "offset": event[1],
+        "onset": plan.event[0],
+        "offset": plan.event[1],
         "label": plan.label,
-        "haveBGM": int(bool(plan.track)),
+        "haveBGM": int(bool(music)),
         "split": plan.split,
         "video_id": plan.source,
-        "track": plan.track.name if plan.track else "",
-        "level_db": level_db if plan.track else "",
+        "track": music.track.name if music else "",
+        "level_db": music.level_db if music else "",
+        "sung": int(music.is_sung) if music else "",
+        "trend": int(music.is_trend) if music else "",
     }
 
 
-def _spans(rng: np.random.Generator) -> Sequence[Span]:
-    """When the event counts, is seen, and is heard. At each end one of the two, mostly the video, runs on."""
-    length = rng.uniform(3, 8)
-    onset = round(rng.uniform(0, SECONDS - length), 2)
-    event = onset, round(onset + length, 2)
+def _excerpt(music: Music, rng: np.random.Generator) -> np.ndarray:
+    """A clip's length of the track, at unit level: from near its hook if it is a trend, or else from anywhere."""
+    track, length = _load(music.track, keep_pauses=True), SECONDS * RATE
+    room = max(len(track) - length, 0)
+    spread = min(_NEAR_HOOK_S * RATE, room) if music.is_trend else room
+    hook = int.from_bytes(stable_hash(music.track.name)) % (room - spread + 1)
+    excerpt = np.resize(track[hook + rng.integers(spread + 1) :], length)
+    return excerpt / (excerpt.std() + 1e-9)
+
+
+def _seen_and_heard(event: Span, rng: np.random.Generator) -> tuple[Span, Span]:
+    """At each end of the event one of the two, mostly the video, runs on."""
     seen, heard = list(event), list(event)
     for end, sign in enumerate((-1, 1)):
         (seen if rng.random() < 0.75 else heard)[end] += sign * rng.uniform(1, 6)
-    return event, (seen[0], seen[1]), (heard[0], heard[1])
+    return (seen[0], seen[1]), (heard[0], heard[1])
 
 
 @lru_cache(maxsize=128)
 def _load(path: Path, *, keep_pauses: bool) -> np.ndarray:
     """Mono. Long pauses are closed up, so that a second marked as heard has something in it."""
     sound = media.read_mono(path, RATE, end_s=_LONGEST_S)
-    if not sound.any():
-        raise InputError(f"{path} is silent; remove it")
     if keep_pauses:
         return sound
     block = RATE // 20

@@ -62,7 +62,8 @@ def evaluate(
         for condition in conditions:
             accuracy[model, shown[condition.name]] = values = experiment.accuracy(model, condition, split)
             say(f"{model} on {condition.name} audio: {values.mean():.1f}%")
-    notes = [*filter(None, [config.data.note]), *(f"{shown[c.name]}: {c.caveat}" for c in conditions if c.caveat)]
+    caveats = (f"{shown[c.name]}: {c.caveat}" for c in conditions if c.caveat)
+    notes = [*filter(None, [config.data.note]), *dataset.notes, *caveats]
     scores = compare(accuracy, dataset, split)
     return Results(split, config.training.seeds, config.training.supervision, protocol, notes, scores)
 

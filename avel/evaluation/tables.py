@@ -3,14 +3,26 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from avel.evaluation.scores import Results, Score
+from avel.evaluation.scores import EVERY_CLIP, Results, Score
+from avel.training.conditions import CEILING
 
 
 def lines(results: Results) -> Iterator[str]:
+    yield from preamble(results)
+    for rows in blocks(results):
+        yield from aligned(rows)
+
+
+def preamble(results: Results) -> list[str]:
+    return [
+        heading(results.split, results.seeds, results.supervision),
+        f"Gains are over the original {results.varied}, paired, with a 95% interval resampled by source video.",
+        *noted(results.notes),
+    ]
+
+
+def blocks(results: Results) -> Iterator[list[list[str]]]:
     """For each subset, a model to a row and a condition to a column."""
-    yield heading(results.split, results.seeds, results.supervision)
-    yield f"Gains are over the original {results.varied}, paired, with a 95% interval resampled by source video."
-    yield from noted(results.notes)
     for subset, group in itertools.groupby(results.scores, lambda score: score.subset):
         scores = list(group)
         rows = [[f"{subset} ({scores[0].clips})", *dict.fromkeys(score.audio for score in scores)]]
@@ -19,7 +31,11 @@ def lines(results: Results) -> Iterator[str]:
             rows.append([model, *map(_cell, own)])
             if any(score.paper for score in own):
                 rows.append(["  the paper's", *(number(score.paper, ".2f") for score in own)])
-        yield from aligned(rows)
+            # A share of a gap that may be nothing would mislead.
+            gap = next((s.gain for s in own if s.audio == CEILING and (s.gain_low or 0) > 0), None)
+            if gap and subset == EVERY_CLIP:
+                rows.append(["  of the way to the ceiling", *(f"{(score.gain or 0) / gap:z.0%}" for score in own)])
+        yield rows
 
 
 def heading(split: str, seeds: int, supervision: str) -> str:

@@ -33,9 +33,8 @@ def recipes(selection: Selection, *, split: str, say: Callable[[str], object]) -
 
 def removal(selection: Selection, *, protocol: str, split: str, say: Callable[[str], object]) -> Report:
     """Table 4: the original audio, and each of the three ways of removing music."""
-    experiment, bank = Experiment(selection.config, selection.dataset), selection.config.cleaning.bank
+    experiment = Experiment(selection.config, selection.dataset)
     results = evaluate(experiment, paper.REMOVALS, protocol=protocol, split=split, say=say)
-    notes = [*selection.notes, *results.notes, *["cleaning uses the bank named in cleaning.bank"] * bool(bank)]
-    results = replace(results, notes=list(dict.fromkeys(notes)))
+    results = replace(results, notes=list(dict.fromkeys([*selection.notes, *results.notes])))
     cleaning = "cleans with bgmsep's methods" + " on every clip, without labels" * (protocol == "blind")
     return comparison("removal", paper.beside(results, selection, paper.TABLE_4, "Table 4", cleaning))

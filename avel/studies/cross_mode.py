@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from avel.config import Config
-from avel.evaluation import figures, tables
+from avel.evaluation import figures, latex, tables
 from avel.evaluation.results import Report
 from avel.evaluation.scores import mean_and_sem, paired_gain
 from avel.studies import paper
@@ -17,6 +17,11 @@ from avel.studies.matching import MODES, Matched
 from avel.training.conditions import ORIGINAL, prepare
 from avel.training.experiment import Experiment
 from bgmsep import InputError
+
+_MEANINGS = (
+    "The drop is from the same model's accuracy on its own mode, and the average is over both modes.",
+    "The gain is over the model trained on the test clips' mode, paired, with a 95% interval by source video.",
+)
 
 
 @dataclass(frozen=True)
@@ -60,10 +65,11 @@ def run(matched: Matched, *, split: str, say: Callable[[str], object]) -> Report
     if (landscape.published, portrait.published) == ("ave", "ave-pm"):
         crossings = list(map(_with_paper, crossings))
         notes = [*notes, paper.differences("Table 2 and supplement's Table 1, on S-LM and S-PM", portrait, split)]
-    rows, heading = list(map(asdict, crossings)), tables.heading(split, training.seeds, training.supervision)
+    rows, cells = list(map(asdict, crossings)), _cells(crossings)
+    preamble = [tables.heading(split, training.seeds, training.supervision), *_MEANINGS, *tables.noted(notes)]
     return Report(
         "cross-mode",
-        [heading, *_lines(crossings, notes), *matched.lines()],
+        [*preamble, *tables.aligned(cells), *matched.lines()],
         {
             "split": split,
             "seeds": training.seeds,
@@ -74,6 +80,7 @@ def run(matched: Matched, *, split: str, say: Callable[[str], object]) -> Report
         },
         {"results": rows, "classes": matched.counts()},
         partial(_draw, crossings, f"{crossings[0].clips} {split} clips of each mode, {training.seeds} seed(s)", notes),
+        latex.table(preamble, [cells]),
     )
 
 
@@ -115,17 +122,14 @@ def _with_paper(crossing: Crossing) -> Crossing:
     return replace(crossing, paper=paper.TABLE_2.get(key), paper_mean=mean, paper_sem=sem)
 
 
-def _lines(crossings: list[Crossing], notes: list[str]) -> Iterator[str]:
-    yield "The drop is from the same model's accuracy on its own mode, and the average is over both modes."
-    yield "The gain is over the model trained on the test clips' mode, paired, with a 95% interval by source video."
-    yield from tables.noted(notes)
+def _cells(crossings: list[Crossing]) -> list[list[str]]:
     rows = [["model", "train", "test", "accuracy", "drop", "average", "gain", "paper's Table 2", "its supplement"]]
     for c in crossings:
         ours = [tables.with_sem(c.accuracy, c.sem), tables.with_sem(c.drop, c.drop_sem, "+z.1f")]
         ours += [f"{c.average:.1f}" * (c.train != c.test), tables.with_interval(c.gain, c.gain_low, c.gain_high)]
         published = [tables.number(c.paper, ".2f"), tables.with_sem(c.paper_mean, c.paper_sem, ".2f")]
         rows.append([c.model, c.train, c.test, *ours, *published])
-    yield from tables.aligned(rows if any(c.paper for c in crossings) else [row[:-2] for row in rows])
+    return rows if any(c.paper for c in crossings) else [row[:-2] for row in rows]
 
 
 def _draw(crossings: list[Crossing], title: str, notes: list[str], path: Path) -> None:

@@ -51,7 +51,8 @@ class Selection:
 
     @property
     def notes(self) -> list[str]:
-        return [*filter(None, [self.config.data.note]), *[f"{self.name}: {self.size}"] * self.is_subset]
+        size = [f"{self.name}: {self.size}"] * self.is_subset
+        return [*filter(None, [self.config.data.note]), *self.dataset.notes, *size]
 
 
 def frame_sizes(clips: Sequence[Clip], config: Config) -> list[tuple[int, int]]:

@@ -1,6 +1,5 @@
 """The audio that a model is given: original, cleaned in some way, both, or free of music."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,13 +9,16 @@ from avel.config import Config
 from avel.data import cache
 from avel.data.dataset import SECONDS, Clip, Dataset
 from avel.data.loading import MediaIndex
+from avel.training.banks import Banks, Recipe
 from avel.training.extraction import Part
 from avel.training.label_leaks import check_bank, check_cleaned_folder
-from bgmsep import Bank, BgmsepError, Excerpt, FolderJob, InputError, Job, Manifest, Options, Separator
+from bgmsep import BgmsepError, FolderJob, InputError, Job, Manifest, Options, Separator
 from bgmsep.methods import method_names
-from bgmsep.support import Span, absolute, progress_bar, usable_cores
+from bgmsep.support import absolute, progress_bar, usable_cores
 
 ORIGINAL, CEILING, FOREIGN = "original", "music-free", "another tool"
+_AUTO = ("cleaned", "blind", "transductive", "both")  # bgmsep's auto, each with its own bank
+_PAPERS = "the paper's protocol: only training clips are cleaned, with the help of their labels"
 
 
 @dataclass(frozen=True)
@@ -41,49 +43,38 @@ def prepare(audio: str, dataset: Dataset, config: Config, protocol: str = "blind
         if not config.data.music_free_audio:
             raise InputError("there is no music-free sound; set data.music_free_audio")
         return Condition(audio, _parts_in(Path(config.data.music_free_audio), dataset))
-    if audio not in ("cleaned", "both", *method_names()):
+    if audio not in (choices := (*_AUTO, *method_names())):
         if not Path(audio).is_dir():
-            choices = ", ".join([ORIGINAL, "cleaned", "both", *method_names()])
-            raise InputError(f"--audio {audio} is not a folder; give one, or one of {choices}")
+            raise InputError(f"--audio {audio} is not a folder; give one, or one of {', '.join([ORIGINAL, *choices])}")
         found = _parts_in(absolute(audio), dataset)
         return Condition(audio, found, (FOREIGN,), check_cleaned_folder(found, dataset))
-    method = "auto" if audio in ("cleaned", "both") else audio
-    check_bank(dataset, config)
-    bank, caveats = config.cleaning.bank, []
-    if not bank and method in ("template-nmf", "lms") and not (bank := _training_bank(dataset, config)):
-        caveats.append("no training clip is marked free of music, so the templates are bgmsep's starter bank")
-    device = "cpu" if config.training.device == "cpu" else "auto"
-    options = Options(method, Path(bank) if bank else None, strength=config.cleaning.strength, device=device)
+    method, device = "auto" if audio in _AUTO else audio, "cpu" if config.training.device == "cpu" else "auto"
+    options = Options(method, strength=config.cleaning.strength, device=device)
+    if audio != "blind":
+        check_bank(dataset, config)
+    banks = Banks(dataset, config, device, _recipe(audio, protocol))
+    bank, note = banks.for_new_clips, banks.note()
     if protocol == "paper":
         chosen = [clip for clip in dataset.split("train") if clip.label not in dataset.musical]
-        cleaned, method = own | _clean(chosen, options, config, dataset.classes), ORIGINAL
-        bank = ""  # a new video is not cleaned
-        caveats.append("the paper's protocol: only training clips are cleaned, with the help of their labels")
+        cleaned = own | _clean(chosen, replace(options, bank=bank), config, dataset.classes)
+        method, bank = ORIGINAL, None  # a new video is not cleaned
+        note = "; ".join(filter(None, [note, _PAPERS]))
     else:
-        cleaned = _clean(dataset.clips, options, config, None)
+        cleaned = {}
+        for own_bank, clips in banks.assign().items():
+            cleaned |= _clean(clips, replace(options, bank=own_bank), config, None)
     parts = {name: (own[name], cleaned[name]) if audio == "both" else (cleaned[name],) for name in own}
-    return Condition(audio, parts, (ORIGINAL, method) if audio == "both" else (method,), "; ".join(caveats), bank)
+    return Condition(audio, parts, (ORIGINAL, method) if audio == "both" else (method,), note, str(bank or ""))
 
 
-def _training_bank(dataset: Dataset, config: Config) -> str:
-    """A bank of the music-free training clips, as the paper makes one; or "" if there are none."""
-    clips = [clip for clip in dataset.split("train") if clip.has_music is False and clip.event and clip.video]
-    if not clips:
-        return ""
-    sounds: dict[str, list[Excerpt]] = defaultdict(list)
-    for clip in clips:
-        sounds[dataset.classes[clip.label]].append(Excerpt(str(clip.video), *_event_in_video(clip)[0]))
-    digests = cache.content_digests([Path(str(clip.video)) for clip in clips], config.work)
-    key = cache.key_of(digests, [(dataset.classes[clip.label], _event_in_video(clip)) for clip in clips])
-    path = config.work.absolute() / "audio" / f"train-{key}.bank"
-    if not path.exists():
-        with Bank.creating(path) as bank, progress_bar(len(clips), "clip", desc="Building a bank", leave=False) as bar:
-            bank.add(events=sounds, progress=lambda path: bar.update())
-    return str(path)
-
-
-def _event_in_video(clip: Clip) -> list[Span]:
-    return [(clip.start_s + clip.event[0], clip.start_s + clip.event[1])] if clip.event else []
+def _recipe(audio: str, protocol: str) -> Recipe:
+    if audio == "blind":
+        return Recipe(uses_given=False)
+    if audio in ("template-nmf", "lms"):
+        return Recipe(templates=True)
+    if audio in _AUTO and protocol != "paper":
+        return Recipe(templates=True, tracks_from="all" if audio == "transductive" else "training")
+    return Recipe()
 
 
 def _clean(clips: Sequence[Clip], options: Options, config: Config, classes: list[str] | None) -> dict[str, Part]:
@@ -97,7 +88,7 @@ def _clean(clips: Sequence[Clip], options: Options, config: Config, classes: lis
         labels: dict[str, Any] = {}
         if classes:
             labels = {
-                "events": _event_in_video(clip) or None,
+                "events": [clip.event_in_video] if clip.event else None,
                 "label": classes[clip.label],
                 "has_music": clip.has_music,
             }

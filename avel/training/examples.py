@@ -25,6 +25,7 @@ class Examples:
     visual: Sequence[Path]
     classes: np.ndarray  # (clips,)
     segments: np.ndarray  # (clips, seconds)
+    by_second: bool = True  # if not, `segments` are unknown, and all background
 
     def __len__(self) -> int:
         return len(self.visual)
@@ -40,6 +41,13 @@ class Examples:
             for sounds, visual in zip(self.audio, self.visual, strict=True)
         ]
         return cache.key_of(names, self.classes.tolist(), self.segments.tolist())
+
+    def accuracy(self, predictions: np.ndarray) -> np.ndarray:
+        """In percent, from (..., clips, seconds) to (..., clips)."""
+        if self.by_second:
+            return clip_accuracy(predictions, self.segments)
+        votes = np.sum(predictions[..., None] == np.arange(self.segments.max()), axis=-2)
+        return 100.0 * (votes.any(-1) & (votes.argmax(-1) == self.classes))
 
     def batches(self, size: int, rng: np.random.Generator | None = None) -> Iterator[Batch]:
         """In order; or with `rng`, shuffled and each with one of its cached crops."""
@@ -64,3 +72,8 @@ class Examples:
         visual = np.stack([crops[draw % len(crops)] for crops, draw in cached])
         audio = np.stack([self._audio(i) for i in indices])
         return Batch(*map(torch.from_numpy, (audio, visual, self.classes[indices], self.segments[indices])))
+
+
+def clip_accuracy(predictions: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The percentage of each clip's seconds labelled correctly, background included: (..., clips)."""
+    return 100 * np.mean(predictions == labels, axis=-1)

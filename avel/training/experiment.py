@@ -28,6 +28,11 @@ class Experiment:
         if problems := list(find_problems(self.dataset, config.data, open_files=False)):
             raise InputError(problems[0] + (f" ({len(problems) - 1} more: run `avel check`)" if problems[1:] else ""))
         self._weak = config.training.supervision == "weak"
+        if not self._weak and not any(clip.event for clip in self.dataset.split("train")):
+            raise InputError(
+                f"{config.data.annotations} has no event boundaries to train on; add the columns onset and offset, "
+                'or set training.supervision = "weak"'
+            )
         self._extractors: dict[Encoders, Extractor] = {}
         self._examples: dict[tuple[Encoders, str, str], Examples] = {}
         self.checkpoints: dict[tuple[str, str, int], Path] = {}  # by model, audio and seed
@@ -84,7 +89,7 @@ class Experiment:
         """In percent, as (seeds, clips). `examples` may be another dataset's, with matching classes."""
         examples = examples or self.examples(model, condition, split)
         runs = [self.predictions(model, condition, seed, split, examples) for seed in range(self.config.training.seeds)]
-        return clip_accuracy(np.stack(runs), examples.segments)
+        return examples.accuracy(np.stack(runs))
 
     def predictions(
         self, model: str, condition: Condition, seed: int, split: str, examples: Examples | None = None
@@ -109,7 +114,8 @@ class Experiment:
                     [Part(c.video or Path(), c.start_s) for c in clips], training=split == "train"
                 )
             classes = np.array([clip.label for clip in clips])
-            self._examples[key] = Examples(audio, visual, classes, self.dataset.segment_labels(clips))
+            segments, by_second = self.dataset.segment_labels(clips), self.dataset.is_scored_by_second
+            self._examples[key] = Examples(audio, visual, classes, segments, by_second)
         return self._examples[key]
 
     def _published(
@@ -138,8 +144,3 @@ class Experiment:
         return self._extractors.setdefault(
             settings, Extractor(settings, self.config.work, trainer.device_for(self.config.training))
         )
-
-
-def clip_accuracy(predictions: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The percentage of each clip's seconds labelled correctly, background included: (..., clips)."""
-    return 100 * np.mean(predictions == labels, axis=-1)

@@ -83,7 +83,7 @@ def train(
         rng = np.random.default_rng([description.seed, len(history)])
         torch.manual_seed(int(rng.integers(1 << 62)))
         _run_epoch(learner.train(), examples, rng, schedule, optimiser, scaler, dtype)
-        accuracy = float(np.mean(predict(learner, validation, settings) == validation.segments))
+        accuracy = float(validation.accuracy(predict(learner, validation, settings)).mean()) / 100
         best = learner.snapshot() if accuracy > max(history, default=-1) else best
         history.append(accuracy)
         if time.monotonic() - saved_at >= SAVE_EVERY_S:

@@ -28,7 +28,7 @@ def root(tmp_path, recordings, synthesised, monkeypatch):
     stand_ins.save_ave_pm(root / "dataset/AVE-PM", synthesised / "videos")
     names = root / "dataset/AVE-PM/class_name_mapping.csv"
     names.write_text("\n".join(names.read_text().splitlines()[: 1 + len(stand_ins.PAIRS)]))  # those that have clips
-    for own, name in (("events", "sounds"), ("music", "tracks")):
+    for own, name in (("events", "sounds"), ("music", "tracks"), ("music", "songs"), ("music", "instruments/band")):
         shutil.copytree(recordings / own, root / name)
     return root
 

@@ -6,6 +6,7 @@ import csv
 from collections import Counter
 from dataclasses import replace
 
+import av
 import numpy as np
 import soundfile
 import torch
@@ -17,7 +18,8 @@ from avel.data.checking import find_problems
 from avel.data.dataset import Clip, Dataset
 from avel.data.loading import load_dataset
 from avel.data.recipes import apply_recipe
-from avel.data.synthesis import _plan, synthesise
+from avel.data.synthesis import synthesise
+from avel.data.synthesis_plan import Material, plan_clips
 from bgmsep import InputError
 from bgmsep.media import read, read_frames
 from tests.helpers import RATE, make_media
@@ -70,7 +72,7 @@ def test_check_names_each_problem(config, folder):
     (folder / "videos/00019.mp4").write_bytes((folder / "videos/00005.mp4").read_bytes())
     first = (folder / "clips.csv").read_text().splitlines()[1].split(",")
     with (folder / "clips.csv").open("a") as file:
-        file.write(f"00000,2,45,dgo,1,test,{first[6]},,\n")
+        file.write(f"00000,2,45,dgo,{first[4]},test,{first[6]},,,,\n")
     found = "\n".join(find_problems(load_dataset(config.data), config.data, open_files=True))
     for words in (
         "'00001' has no video",
@@ -123,27 +125,59 @@ def test_a_synthetic_clip_is_what_its_row_says(config, folder):
         assert not (seen & heard)[outside].any()
 
 
-def test_splits_share_no_recording_or_track_and_follow_the_folders(recordings, tmp_path, rng):
-    plans = _plan(recordings / "events", recordings / "music", 300, rng)
-    for field in ("recording", "track"):
-        used = {(getattr(plan, field), plan.split) for plan in plans if getattr(plan, field)}
-        assert len(used) == len({path for path, _ in used})
-    assert np.mean([plan.track is not None for plan in plans]) == pytest.approx(0.59, abs=0.01)
-    assert {plan.figure for plan in plans} == {0}  # three classes look alike
+def planned(material, count, rng):
+    return plan_clips(material, count, lambda path: True, rng)
+
+
+def test_a_plan_has_ave_pms_shape_and_only_trends_cross_splits(tmp_path, rng):
+    sizes = {"events/a": 9, "events/b": 9, "instruments/c": 9, "instruments/d": 9, "music": 30, "songs": 30}
+    for name, count in sizes.items():
+        (tmp_path / name).mkdir(parents=True)
+        for number in range(count):
+            (tmp_path / name / f"{number}.wav").touch()
+    plans = planned(Material(*(tmp_path / name for name in Material._fields)), 3000, rng)
+    mixed, lengths = [plan for plan in plans if plan.music], np.diff([plan.event for plan in plans])
+    shares = [
+        len(mixed) / len(plans),
+        np.mean([plan.is_musical for plan in plans]),
+        np.mean([bool(plan.music) for plan in plans if plan.is_musical]),
+        np.mean([plan.music.is_sung for plan in mixed]),
+    ]
+    assert shares == pytest.approx([0.54, 0.39, 0.26, 0.5], abs=0.005)
+    assert (lengths.mean(), np.mean(lengths == 10)) == pytest.approx((8.56, 0.61), rel=0.04)
+    assert {(plan.label, plan.figure) for plan in plans} == {("a", 0), ("b", 0), ("c", 1), ("d", 1)}
+    own = {(plan.recording, plan.split) for plan in plans}
+    own |= {(plan.music.track, plan.split) for plan in mixed if not plan.music.is_trend}
+    assert len(own) == len({path for path, _ in own})
+    trends = Counter(plan.music.track for plan in mixed if plan.music.is_trend)
+    assert not trends.keys() & {path for path, _ in own}
+    assert trends.total() / len(mixed) == pytest.approx(0.5, abs=0.04)
+    assert max(trends.values()) > 2 * min(trends.values())
+    assert len({(plan.music.track, plan.split) for plan in mixed if plan.music.is_trend}) == 3 * len(trends)
+
+
+def test_a_plan_follows_the_folders_splits(recordings, tmp_path, rng):
     for name in ("train/a/1", "train/a/2", "train/b/1", "train/b/2", "test/a/3", "novel/c/4"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / f"{name}.wav").touch()
-    origins = {(plan.recording.parts[-3], plan.split) for plan in _plan(tmp_path, recordings / "music", 50, rng)}
+    origins = {
+        (plan.recording.parts[-3], plan.split) for plan in planned(Material(tmp_path, recordings / "music"), 50, rng)
+    }
     assert origins == {("train", "train"), ("train", "val"), ("test", "test")}
 
 
-def test_class_folders_of_videos_keep_their_frames(recordings, tmp_path, event):
-    for name in ("a/1", "a/2", "a/3", "b/1"):
+def test_class_folders_of_videos_keep_their_frames_and_silent_ones_are_skipped(recordings, tmp_path, event):
+    for name in ("a/1", "a/2", "a/3", "b/1", "b/4", "b/5"):
         (tmp_path / "events" / name).parent.mkdir(parents=True, exist_ok=True)
         make_media(tmp_path / f"events/{name}.mp4", event[:RATE], video_s=1)
-    synthesise(
+    make_media(tmp_path / "events/b/2.mp4", 0 * event[:RATE], video_s=1)
+    with av.open(tmp_path / "events/b/3.mp4", "w") as file:
+        stream = file.add_stream("libx264", 10, width=32, height=32)
+        file.mux([*stream.encode(av.VideoFrame(32, 32, "yuv420p")), *stream.encode(None)])
+    skipped = synthesise(
         tmp_path / "events", recordings / "music", tmp_path, clips=10, portrait=False, seed=0, progress=lambda: None
     )
+    assert sorted(path.name for path in skipped) == ["2.mp4", "3.mp4"]
     clip = load_dataset(Config.load(tmp_path / "avel.toml").data).clips[0]
     frame = read_frames(clip.video, np.array([np.mean(clip.event)]), 144)
     assert frame.shape == (1, 144, 256, 3)
@@ -151,8 +185,6 @@ def test_class_folders_of_videos_keep_their_frames(recordings, tmp_path, event):
 
 
 def test_frames_are_upright_and_short_clips_are_padded(tmp_path, event):
-    import av
-
     with av.open(tmp_path / "in.mp4", "w") as file:
         stream = file.add_stream("libx264", 10, width=64, height=32)
         stream.set_display_rotation(-90)  # as a phone held upright writes

@@ -63,7 +63,7 @@ def test_any_part_of_a_test_clip_is_known_under_any_name(folder):
 def test_a_new_revision_of_the_algorithm_is_cleaned_and_trained_again(config, monkeypatch):
     def made():
         experiment = Experiment(config)
-        condition = prepare("cleaned", experiment.dataset, config)
+        condition = prepare("blind", experiment.dataset, config)
         return {part.path for (part,) in condition.parts.values()} | {experiment.train("aveln", condition, 0)}
 
     before = made()

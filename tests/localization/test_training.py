@@ -20,7 +20,8 @@ from avel.evaluation.scores import evaluate, mean_and_sem, paired_gain
 from avel.evaluation.timeline import find_events
 from avel.training import checkpoints, trainer
 from avel.training.conditions import prepare
-from avel.training.experiment import Experiment, clip_accuracy
+from avel.training.examples import clip_accuracy
+from avel.training.experiment import Experiment
 from bgmsep import Bank, InputError
 from bgmsep.batch.manifest import Manifest
 from bgmsep.support.files import digest
@@ -65,11 +66,11 @@ def test_the_interval_is_paired_and_counts_sources_not_clips(rng):
     assert paired_gain(baseline + 1, baseline, ["a", "b"] * 200) == (pytest.approx(1), None, None)
 
 
-@pytest.mark.parametrize("protocol", ["blind", "paper"])
-def test_changing_test_labels_changes_no_cleaned_audio(config, folder, protocol):
+@pytest.mark.parametrize(("audio", "protocol"), [("cleaned", "blind"), ("template-nmf", "paper")])
+def test_changing_test_labels_changes_no_cleaned_audio(config, folder, audio, protocol):
     def heard():
         shutil.rmtree(config.work, ignore_errors=True)
-        condition = prepare("template-nmf", Experiment(config).dataset, config, protocol)
+        condition = prepare(audio, Experiment(config).dataset, config, protocol)
         return {name: digest(part.path) for name, (part,) in condition.parts.items()}
 
     before = heard()
@@ -226,6 +227,7 @@ def test_the_commands(folder, mixture):
         "results.csv",
         "results.json",
         "results.png",
+        "results.tex",
     ]
 
     helpers.make_media(folder / "long.mp4", np.tile(mixture, 3)[: 23 * helpers.RATE], video_s=23)
