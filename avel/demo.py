@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -13,7 +14,7 @@ from bgmsep.synthetic import scene, sounds
 CLIPS = 200
 _KINDS = (sounds.call, sounds.clank, sounds.engine, sounds.whistle)
 _NOTE = "DEMO on synthetic sounds and drawn frames; it shows the workflow and says nothing about real videos"
-_SETTINGS = QUICK | {"batch_size": 16, "note": _NOTE}
+_SETTINGS: dict[str, Any] = QUICK | {"batch_size": 16, "note": _NOTE}
 
 
 def build_demo(folder: Path) -> Path:
