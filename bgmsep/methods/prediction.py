@@ -57,7 +57,10 @@ def from_network(clips: Clips, output: NetworkOutput) -> MaskEstimate:
     xp = namespace(clips.audio)
     energy = xp.sum(clips.band_power, axis=-2)
     logits = xp.where(energy > 0, clip(output.music_logits, -_CERTAIN, _CERTAIN), xp.full_like(energy, -2.0))
-    music_active = clips.frames.dilate(_music_stretches(logits, clips.frames), _MARGIN)
+    stretches = _music_stretches(logits, clips.frames)
+    if clips.claimed is not None:
+        stretches = stretches | (clips.claimed * energy > 0)
+    music_active = clips.frames.dilate(stretches, _MARGIN)
     return MaskEstimate(music_active, output.mask, clips.outside[:, None, :], output.music_logits)
 
 

@@ -102,6 +102,13 @@ class Options:
         return [*(self.only or ()), *self.keep]
 
     @property
+    def claimed(self) -> list[Span]:
+        """The ranges to clean that have an end. These are taken to hold music, however little of it is heard."""
+        if self.reference and self.bank is None and not self.all_music:
+            return []
+        return [(one[0], one[1]) for one in self.only or () if one[1] < math.inf and one[2:] != (0,)]
+
+    @property
     def range_settings(self) -> dict[str, str]:
         """`only` and `keep`, where given, as a manifest records them."""
         given = {"only": self.only, "keep": self.keep or None}

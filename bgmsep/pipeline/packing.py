@@ -31,11 +31,12 @@ class ChunkRequest(NamedTuple):
     method: Method | None = None  # in place of the engine's, for a first pass
     elsewhere: np.ndarray | None = None  # from that pass: `Frames` of other chunks, stacked
     network_output: NetworkOutput | None = None  # and this chunk's own
+    claimed: Sequence[Span] | None = None  # where the user says that music plays, in the chunk's own time
 
     @property
     def kind(self) -> tuple:
         """Chunks of one kind can share a batch."""
-        extras = np.shape(self.example), np.shape(self.elsewhere), bool(self.method)  # type: ignore[arg-type]
+        extras = np.shape(self.example), np.shape(self.elsewhere), bool(self.method), bool(self.claimed)  # type: ignore[arg-type]
         return self.sample_rate, self.audio.shape[0], str(self.audio.dtype), str(self.audio.device), *extras
 
 
@@ -78,7 +79,7 @@ def pack(requests: Sequence[ChunkRequest], guide: Guide, device: Device) -> Pack
     samples = UNPADDED if is_even else Lengths(tables["length"])
     elsewhere = Frames.split(tables["elsewhere"]) if "elsewhere" in tables else None
     output = NetworkOutput(tables["mask"], tables["music_logits"]) if "mask" in tables else None
-    known = tables["outside"], tables["class"], samples, tables.get("example"), elsewhere, output
+    known = tables["outside"], tables["class"], samples, tables.get("example"), elsewhere, output, tables.get("claimed")
     clips = Clips(as_float(audio), first.sample_rate, lengths, events, labels, *known)
     return Packed(clips, scales, is_finite)
 
@@ -107,6 +108,11 @@ def _tables(request: ChunkRequest, guide: Guide, stft: Stft, padded_frames: int)
         "example": request.example,
         "elsewhere": request.elsewhere,
     }
+    if request.claimed:
+        is_claimed = [
+            (frames * hop_s > start_s - hop_s) & (frames * hop_s < end_s + hop_s) for start_s, end_s in request.claimed
+        ]
+        tables["claimed"] = np.any(is_claimed, axis=0)
     if request.network_output:
         tables |= {
             name: pad(own, 0, padded_frames - own.shape[-1]) for name, own in request.network_output._asdict().items()

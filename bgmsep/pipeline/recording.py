@@ -68,7 +68,10 @@ class Recording:
     def request_for(self, chunk: Chunk) -> ChunkRequest:
         start_s, events, label = self.time_of(chunk.start), self.options.events, self.options.label
         events = events and [(on - start_s, off - start_s) for on, off in events]
-        return ChunkRequest(chunk.audio, self.sample_rate, events, None if label is None else str(label), start_s)
+        end_s = self.time_of(chunk.start + chunk.audio.shape[-1])
+        claimed = [(on - start_s, off - start_s) for on, off in self.options.claimed if on < end_s and off > start_s]
+        label = None if label is None else str(label)
+        return ChunkRequest(chunk.audio, self.sample_rate, events, label, start_s, claimed=claimed)
 
     def overlap(self, chunk: Chunk, result: Result, strength: float) -> tuple[Array, Array]:
         """Cross-fade the next chunk's result with the last, and give the foreground and music that are final."""

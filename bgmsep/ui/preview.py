@@ -1,6 +1,7 @@
 """A file's sound, separated on demand one piece at a time. The page applies the strengths itself."""
 
 import math
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import soxr
 
 from bgmsep import MediaError, Separation, Separator, downmix, separate
 from bgmsep.ui.decoded import Decoded
-from bgmsep.ui.edits import Edits
+from bgmsep.ui.edits import Edits, Mark
 from bgmsep.ui.opened import Opened, OpenedFiles
 from bgmsep.web import draw, drawing_as_json
 
@@ -22,7 +23,7 @@ _COLUMN_S = 0.02
 
 
 class Preview:
-    """Its methods take the edits' examples and songs, and are for one thread at a time."""
+    """Its methods take the edits' examples, songs and spans to clean, and are for one thread at a time."""
 
     def __init__(self, source: Opened, files: OpenedFiles, scratch: Path) -> None:
         self.source, self._files, self._rate = source, files, source.audio.sample_rate
@@ -34,7 +35,7 @@ class Preview:
         self.pieces = max(math.ceil((self.duration_s - _LONGEST_S) / _STEP_S), 0) + 1
         self._separator = lru_cache(1)(self._load)
         self._separated = lru_cache(3)(self._separate)
-        self.picture = lru_cache(500)(self._draw)  # an hour and a quarter
+        self._drawn = lru_cache(500)(self._draw)  # an hour and a quarter
 
     def facts(self) -> dict[str, Any]:
         sizes = {"duration_s": self.duration_s, "pieces": self.pieces, "step_s": _STEP_S, "overlap_s": _OVERLAP_S}
@@ -42,7 +43,7 @@ class Preview:
 
     def sound(self, edits: Edits, piece: int) -> np.ndarray:
         """Float32 (the original and its music, channels, samples), faded so that overlapping pieces add up."""
-        result = self._separated(edits, piece)
+        result = self._separated(self._within(edits, piece), piece)
         stems = np.stack([result.foreground + result.music, result.music])
         stems = stems if stems.shape[1] == 2 else downmix(stems)[:, None]
         played = soxr.resample(stems.reshape(-1, stems.shape[-1]).T, self._rate, _PLAYED_RATE).T
@@ -52,6 +53,17 @@ class Preview:
         if piece < self.pieces - 1:
             played[:, -len(rise) :] *= 1 - rise
         return played.reshape(*stems.shape[:2], -1)
+
+    def picture(self, edits: Edits, piece: int) -> dict[str, Any]:
+        return self._drawn(self._within(edits, piece), piece)
+
+    def _within(self, edits: Edits, piece: int) -> Edits:
+        """Without the marks that lie elsewhere, so that changing those leaves this piece cached."""
+        own = Mark(100 * piece * _STEP_S, math.ceil(100 * self._end_s(piece)))
+        return replace(edits, marks=tuple(filter(own.overlaps, edits.marks)))
+
+    def _end_s(self, piece: int) -> float:
+        return (piece + 1) * _STEP_S + _OVERLAP_S if piece < self.pieces - 1 else self.duration_s
 
     def _draw(self, edits: Edits, piece: int) -> dict[str, Any]:
         """Before, after and removed up to the next piece's start, and what was found."""
@@ -72,8 +84,12 @@ class Preview:
         }
 
     def _separate(self, edits: Edits, piece: int) -> Separation:
-        end_s = (piece + 1) * _STEP_S + _OVERLAP_S if piece < self.pieces - 1 else self.duration_s
-        return separate(self._read(piece * _STEP_S, end_s), self._rate, self._separator(edits))
+        """All of the piece, at full strength. Its marks only say that music plays there."""
+        start_s, separator = piece * _STEP_S, self._separator(replace(edits, marks=()))
+        audio = self._read(start_s, self._end_s(piece))
+        spans = np.clip([np.subtract(mark.span, start_s) for mark in edits.marks], 0, audio.shape[1] / self._rate)
+        marked = [(on, off) for on, off in spans if on < off]
+        return separate(audio, self._rate, separator, only=[(0, None), *marked] if marked else None)
 
     def _load(self, edits: Edits) -> Separator:
         spans = (mark.span for mark in edits.examples)

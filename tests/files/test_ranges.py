@@ -167,3 +167,12 @@ def test_progress_rises_to_the_whole_and_can_cancel_at_any_point(tmp_path, name)
             clean_file(source, tmp_path / name, halve, progress=cancel)
         assert len(made) == last
         assert visible_files(tmp_path) == ["a.wav"]
+
+
+def test_a_range_with_an_end_is_cleaned_even_where_no_music_is_detected(mixture, event, monkeypatch):
+    monkeypatch.setattr("bgmsep.methods.prediction._music_stretches", lambda logits, frames: logits > np.inf)
+    inside = slice(round(3.1 * RATE), round(4.9 * RATE))
+    kept = separate(mixture, RATE, only=[(3, 5)]).foreground
+    assert bgmsep.sdr(kept[inside], event[inside]) > bgmsep.sdr(mixture[inside], event[inside]) + 5
+    assert not separate(mixture, RATE, only=[(3, None)]).music.any()
+    assert not separate(mixture, RATE, only=[(0, None), (3, 5, 0)]).music.any()

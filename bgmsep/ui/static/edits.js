@@ -60,7 +60,8 @@ export class Edits extends EventTarget {
   /** For the server: the part that decides what counts as music. */
   get guide() {
     const { songs, allMusic } = this.now;
-    return { examples: this.#marks(true), songs: songs.map(({ key }) => key), all_music: allMusic && songs.length > 0 };
+    const marks = this.#marks(false).filter(([, , percent]) => percent).map(([start, end]) => [start, end, 100]);
+    return { marks, examples: this.#marks(true), songs: songs.map(({ key }) => key), all_music: allMusic && songs.length > 0 };
   }
 
   /** For the server: all of it. */

@@ -19,7 +19,10 @@ export class Exporting {
 
   constructor(edits) {
     this.edits = edits;
-    $("output").addEventListener("change", ({ target }) => edits.change({ output: target.value.trim() || null }));
+    $("output").addEventListener("change", ({ target }) => {
+      const name = target.value.trim(), extension = this.#file.output.match(/\.\w+$/)?.[0] ?? "";
+      edits.change({ output: name ? name + (name.includes(".") ? "" : extension) : null });
+    });
     $("export").addEventListener("click", () => this.start());
     $("replace").addEventListener("click", () => this.start({ replace: 1 }));
     $("keep-both").addEventListener("click", () => (edits.change({ output: this.#status.unused }), this.start()));

@@ -37,7 +37,7 @@ export class Sound extends EventTarget {
     this.#emit("seeking");
   }
 
-  /** Another file or none, or the same one with other examples and songs. */
+  /** Another file or none, or the same one with other examples, songs and spans to clean. */
   load(file, guide) {
     const isSame = file === this.#file;
     if (!isSame) this.pause();

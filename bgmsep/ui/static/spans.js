@@ -1,7 +1,7 @@
 // The spans, on the timeline and as a list: making, selecting, changing and removing them.
 import { formatTime, parseTime } from "/web/times.js";
 import { newSpan } from "./edits.js";
-import { $, complain } from "./notices.js";
+import { $, complain, say } from "./notices.js";
 
 const NAMES = { clean: "Clean", keep: "Keep", example: "Example" };
 
@@ -74,17 +74,23 @@ export class Spans {
       const values = { kind, start: formatTime(start), end: formatTime(end), percent };
       for (const field of row.querySelectorAll("[name]")) field.value = values[field.name];
       row.querySelector("[type=range]").hidden = kind === "example";
-      row.querySelector("output").textContent = kind === "example" ? "kept everywhere" : `${percent}%`;
+      row.querySelector("output").textContent = kind === "example" ? "kept everywhere" : this.#isCovered(index) ? "covered" : `${percent}%`;
     });
     $("rest-name").textContent = this.#all.some(({ kind }) => kind !== "example") ? "Everywhere else" : "The whole file";
     [$("rest").value, $("rest-value").textContent, $("hint").hidden] = [rest, `${rest}%`, this.#all.length > 0];
     this.#highlight();
   }
 
+  /** Whether a later span cleans into this Keep. */
+  #isCovered(index) {
+    const { kind, start, end } = this.#all[index];
+    return kind === "keep" && this.#all.slice(index + 1).some((later) => later.percent && later.start < end && start < later.end);
+  }
+
   #highlight() {
     const classes = this.#all.map(({ kind }, index) => kind + (index === this.#selected ? " selected" : ""));
     [...$("spans").children].forEach((row, index) => (row.className = `row ${classes[index]}`));
-    this.timeline.mark(this.#all.map((span, index) => ({ ...span, label: labelOf(span), className: classes[index] })));
+    this.timeline.mark(this.#all.map((span, index) => ({ ...span, label: labelOf(span) + (this.#isCovered(index) ? " (covered)" : ""), className: classes[index] })));
   }
 
   #enter(index, { name, value }, draft) {
@@ -100,6 +106,7 @@ export class Spans {
     const { duration } = this.timeline, start = Math.round(100 * span.start) / 100;
     const end = Math.min(Math.round(100 * span.end), Math.ceil(100 * duration)) / 100;
     if (!(start < end)) return this.#refuse(`a span must start before it ends, and before the file ends at ${formatTime(duration)}`);
+    say(""); // an earlier refusal no longer holds
     this.edits.change({ spans: this.#all.toSpliced(index, 1, { ...span, start, end }) }, { draft });
     this.select(index);
   }
