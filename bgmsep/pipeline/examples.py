@@ -28,7 +28,7 @@ _MOST_APART = 4  # examples that each get a full set of templates; more of them 
 def as_examples(given: Any) -> tuple[Example, ...]:
     """One example or several, as a tuple in which each stretch is a pair of floats."""
     is_list = isinstance(given, tuple | list) and not _is_pair(given)
-    listed = given if is_list else [] if given is None else [given]
+    listed: Any = given if is_list else [] if given is None else [given]
     if not all(isinstance(one, str | os.PathLike) or _is_pair(one) for one in listed):
         raise InputError("an example is a path, (array, sample_rate), or (start_s, end_s) of the input; give those")
     return tuple((as_ranges("examples", [one]) or ())[0] if is_stretch(one) else one for one in listed)
