@@ -21,8 +21,8 @@ from bgmsep.cli.common import is_pipe, is_standard, printable
 from bgmsep.errors import BgmsepError, MediaError
 from bgmsep.media import AudioStream
 from bgmsep.media.containers import Target, suffix_for
-from bgmsep.media.demux import head_of, open_input
-from bgmsep.media.live import LiveAudio, Relay, open_pipe
+from bgmsep.media.demux import check_single, head_of, open_input
+from bgmsep.media.live import LiveAudio, Relay, can_rewind, open_pipe
 from bgmsep.pipeline.job import Job, output_suffix
 from bgmsep.pipeline.options import Options
 from bgmsep.pipeline.ranges import check_within
@@ -142,12 +142,14 @@ def _clean_live(
         file = outgoing or stack.enter_context(atomic(output, _origins(incoming) if incoming else source))
         _exit_on_signals(file if isinstance(file, Path) else None)
         if incoming:
-            container, head = stack.enter_context(open_pipe(incoming, source))
+            container, head, unread = stack.enter_context(open_pipe(incoming, source))
         else:
-            container, head = stack.enter_context(open_input(source)), head_of(source)
+            container, head, unread = stack.enter_context(open_input(source)), head_of(source), []
+            check_single(source, container)
         audio = LiveAudio.describe(container, source, track=options.track, salvage=True)
         suffix = output_suffix(source, options.format) if options.format else suffix_for(audio, head)
-        relay = Relay(container, audio, Target.named(Path("output" + suffix) if outgoing else output), output)
+        target = Target.named(Path("output" + suffix) if outgoing else output)
+        relay = Relay(container, audio, target, output, rewinds=can_rewind(file))
         stream = Stream(audio.sample_rate, audio.channels, latency_s, separator)
 
         def foreground(blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
@@ -159,7 +161,7 @@ def _clean_live(
 
         for note in relay.notes:
             _say(f"{source}: {note}")
-        notes = relay.write(file, foreground)
+        notes = relay.write(file, foreground) + unread
         if not outgoing:
             check_outputs([output], overwrite=options.overwrite)  # again, as it took a while
         notes += check_within(options.ranges, samples / audio.sample_rate)

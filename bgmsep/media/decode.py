@@ -72,6 +72,7 @@ class AudioStream:
         With `salvage`, a file that is cut short or badly damaged is read too, and `notes` says so.
         """
         with open_input(Path(path)) as container:
+            demux.check_single(Path(path), container)
             return cls.describe(container, Path(path), track=track, salvage=salvage)
 
     @classmethod

@@ -7,13 +7,15 @@ from contextlib import contextmanager, suppress
 from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 from av.container import InputContainer
 from av.stream import Discard, Disposition, Stream
 
 from bgmsep.errors import MediaError
+from bgmsep.media.folders import MEDIA_SUFFIXES
+from bgmsep.media.riff import is_joined
 from bgmsep.support.files import stamp
 
 LONGEST_GAP_S = 3600
@@ -32,6 +34,10 @@ _SEGMENT = b"\x18\x53\x80\x67"  # the Matroska element that holds one recording
 _ENDLESS_WAV = re.compile(
     rb"data.[\xef-\xff]\xff\x7f", re.DOTALL
 )  # SoX states just under 2 GiB when it writes to a pipe
+# Below this score FFmpeg only guesses a format, and it finds some, such as "adp", in raw PCM.
+_SURE_SCORE = 50
+_FRAMED = ("mp3", "aac", "loas", "ac3", "eac3", "dts", "flac", "mpeg", "mpegts")  # which score low when they are short
+_SIGNATURE = re.compile(rb"ID3|\x1aE\xdf\xa3|.{0,4}[A-Za-z]{4}", re.DOTALL)
 _LONGEST_OVERLAP_S = 0.5
 _LONGEST_TRAILER_BYTES = 1 << 16
 
@@ -43,12 +49,43 @@ def open_input(path: Path, format: str | None = None) -> Iterator[InputContainer
     if path.stat().st_size < TINY_TS_BYTES and re.fullmatch(b"(G.{187})+", path.read_bytes(), re.DOTALL):
         format = "mpegts"
     try:
-        # "file:" keeps a colon in the name from being read as a protocol.
-        container = av.open(f"file:{path}", "r", format, options=input_options(head_of(path)))
-    except (av.FFmpegError, OSError) as error:
-        raise unreadable(path, error.strerror if path.stat().st_size else "it is empty") from error
-    with container:
+        head = head_of(path)
+    except OSError as error:
+        raise unreadable(path, error.strerror) from error
+    # "file:" keeps a colon in the name from being read as a protocol.
+    with open_source(f"file:{path}", path, head, format) as container:
         yield container
+
+
+@contextmanager
+def open_source(
+    source: Any, name: Path, head: bytes, format: str | None = None, **options: str
+) -> Iterator[InputContainer]:
+    """What FFmpeg finds in `source`, an address or an object with a `read` method, which starts with `head`."""
+    formless = MediaError(
+        f"cannot read {name}: no format was recognised, and raw PCM has none; "
+        "send WAV, as from `ffmpeg -f wav`, or another complete audio or video file"
+    )
+    try:
+        container = av.open(source, "r", format, options=_input_options(head) | options)
+    except (av.FFmpegError, OSError) as error:
+        is_unnamed = name.suffix.lower() not in MEDIA_SUFFIXES
+        if not isinstance(error, OSError) and head and is_unnamed and not _SIGNATURE.match(head):
+            raise formless from error
+        raise unreadable(name, error.strerror if head else "it is empty") from error
+    with container:
+        is_named = format or name.suffix.lower()[1:] in container.format.extensions
+        if container.probe_score < _SURE_SCORE and not is_named and format_of(container) not in _FRAMED:
+            raise formless
+        yield container
+
+
+def check_single(path: Path, container: InputContainer) -> None:
+    if is_joined(path, format_of(container)):
+        raise MediaError(
+            f"{path} is several files joined end to end, and only the first would be read; "
+            "give them one at a time, or join them with FFmpeg's concat filter"
+        )
 
 
 def head_of(path: Path) -> bytes:
@@ -56,7 +93,7 @@ def head_of(path: Path) -> bytes:
         return file.read(HEAD_BYTES)
 
 
-def input_options(head: bytes) -> dict[str, str]:
+def _input_options(head: bytes) -> dict[str, str]:
     """FFmpeg's options for an input that starts with these bytes."""
     if head[8:12] != b"WAVE":
         return _INPUT_OPTIONS

@@ -1,6 +1,9 @@
 """Decode and encode in one pass, as the input arrives, with the video copied alongside."""
 
+import os
 import re
+import stat
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
@@ -15,7 +18,7 @@ from av.container import InputContainer, OutputContainer
 from av.stream import Stream
 
 from bgmsep.errors import MediaError
-from bgmsep.media import demux, tags
+from bgmsep.media import demux, riff, tags
 from bgmsep.media.codecs import Encoding, choose_encoding
 from bgmsep.media.containers import Target
 from bgmsep.media.decode import AudioStream
@@ -35,20 +38,37 @@ _LOOKING_US = 1_000_000  # for the streams of a TS, which FFmpeg would otherwise
 
 
 @contextmanager
-def open_pipe(pipe: BufferedIOBase, name: Path) -> Iterator[tuple[InputContainer, bytes]]:
-    """The media that comes through `pipe`, and its first bytes."""
+def open_pipe(pipe: BufferedIOBase, name: Path) -> Iterator[tuple[InputContainer, bytes, list[str]]]:
+    """The media that comes through `pipe`, its first bytes, and a list that gains notes as it is read."""
     head = pipe.read(demux.HEAD_BYTES)
     if _INDEX_AT_END.match(head):
         raise MediaError(f"{name} is an MP4 with its index at the end; leave out --latency, or send Matroska or TS")
-    options, first = demux.input_options(head) | {"analyzeduration": str(_LOOKING_US)}, BytesIO(head)
-    try:
-        container = av.open(
-            SimpleNamespace(read=lambda size: first.read(size) or pipe.read1(size)), "r", options=options
-        )
-    except av.FFmpegError as error:
-        raise unreadable(name, error.strerror if head else "it is empty") from error
-    with container:
-        yield container, head
+    first, notes = BytesIO(head), list[str]()
+
+    def read(size: int) -> bytes:
+        return first.read(size) or pipe.read1(size)
+
+    def read_wav(size: int) -> bytes:
+        data = wav.read(size)
+        notes[:] = ["left out a second WAV and all after it; send one at a time"] * wav.is_followed
+        return data
+
+    wav, reader = riff.FirstWav(read), SimpleNamespace(read=read_wav if head[8:12] == b"WAVE" else read)
+    with demux.open_source(reader, name, head, analyzeduration=str(_LOOKING_US)) as container:
+        yield container, head, notes
+
+
+def can_rewind(file: Path | BufferedIOBase) -> bool:
+    """Whether its header can be finished afterwards: it is a new file, and not open for appending."""
+    if isinstance(file, Path):
+        return True
+    status = os.fstat(file.fileno())
+    if sys.platform != "win32":
+        import fcntl
+
+        if fcntl.fcntl(file, fcntl.F_GETFL) & os.O_APPEND:
+            return False
+    return stat.S_ISREG(status.st_mode) and not status.st_size and not file.tell()
 
 
 class LiveAudio(AudioStream):
@@ -76,14 +96,19 @@ class LiveAudio(AudioStream):
 
 
 class Relay:
-    """Writes what is made of a source's sound to a `target` called `name`, as it comes."""
+    """Writes what is made of a source's sound to a `target` called `name`, as it comes.
 
-    def __init__(self, source: InputContainer, audio: LiveAudio, target: Target, name: Path) -> None:
+    With `rewinds`, it goes back at the end to state the length.
+    """
+
+    def __init__(
+        self, source: InputContainer, audio: LiveAudio, target: Target, name: Path, *, rewinds: bool = False
+    ) -> None:
         if target.demuxer not in _STREAMABLE:
             raise MediaError(f"{target.muxer} cannot be written as it comes; use --format wav, or leave out --latency")
-        self._source, self._audio, self._name = source, audio, name
+        self._source, self._audio, self._name, self._rewinds = source, audio, name, rewinds
         # Only the header says so in an MP3, and it is written last.
-        self._target = replace(target, hides_priming=False) if target.muxer == "mp3" else target
+        self._target = replace(target, hides_priming=False) if target.muxer == "mp3" and not rewinds else target
         self._encoding = self._choose_encoding()
         self._videos = [stream for stream in source.streams if is_video(stream) and target.holds_video]
         for stream in self._videos:
@@ -116,6 +141,8 @@ class Relay:
             for packet in packets:
                 self._mux(output, packet)
         self._check_written()
+        if self._rewinds and not isinstance(file, Path):
+            file.seek(0, os.SEEK_END)  # for whatever the shell writes to it next
         clipped = f"{self._clipped} samples were clipped to fit in {encoding.bits} bits"
         return [*audio.notes.values(), *[clipped] * bool(self._clipped)]
 
@@ -131,8 +158,8 @@ class Relay:
                 self._write_error = error
             return len(data)
 
-        # Never seeking, even in a file that it is redirected to, which may be open for appending.
-        return self._target.open(SimpleNamespace(write=write), flush_packets="1", **_STREAMABLE[self._target.demuxer])
+        writer = SimpleNamespace(write=write, **({"seek": file.seek, "tell": file.tell} if self._rewinds else {}))
+        return self._target.open(writer, flush_packets="1", **_STREAMABLE[self._target.demuxer])
 
     def _choose_encoding(self) -> Encoding:
         """Vorbis is only encoded whole, so Opus stands in for it."""

@@ -7,7 +7,7 @@ made to write a comment as long as they are, and they then take its place, so no
 import os
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
@@ -21,6 +21,7 @@ _NOT_METADATA = re.compile(
 _XMP = b"uuid" + bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
 _GAPLESS = re.compile(b"----(?=.{4}mean.{4}com.apple.iTunes.{4}name.{4}iTunSMPB)", re.DOTALL)  # of the old encoding
 _UNKNOWN_SIZE = 0xFFFFFFFF
+_WAV_START, _WAV_START_BYTES = re.compile(b"WAVE(?<=(?:RIFF|RF64|BW64).{4}WAVE)", re.DOTALL), 12
 
 
 class _Chunk(NamedTuple):
@@ -117,6 +118,42 @@ def stated_share(path: Path) -> float:
             if name == b"data" and start + 8 < size < end and min(abs(end - 2**31), abs(end - 2**32)) > 2**16:
                 return (size - start - 8) / (end - start - 8)
     return 1.0
+
+
+class FirstWav:
+    """Reads a WAV, from anywhere in it, and ends where another starts. A WAV from a pipe does not state its end."""
+
+    def __init__(self, read: Callable[[int], bytes]) -> None:
+        self.is_followed = False
+        self._read, self._seen = read, b""
+
+    def read(self, size: int) -> bytes:
+        if self.is_followed:
+            return b""
+        before, new = self._seen[1 - _WAV_START_BYTES :], self._read(size)
+        starts = (found.end() - _WAV_START_BYTES - len(before) for found in _WAV_START.finditer(before + new))
+        end = next((start for start in starts if start or self._seen), None)
+        self.is_followed, self._seen = end is not None, before + new
+        return new if end is None else new[: max(end, 0)]
+
+
+def is_joined(path: Path, container: str) -> bool:
+    """Whether another file follows this one, as `cat` leaves it, where FFmpeg would read only the first."""
+    with path.open("rb") as file:
+        order, size = _BYTE_ORDERS.get(file.read(4)), file.seek(0, os.SEEK_END)
+        if container == "mov":
+            names = [box.name for box in _boxes(file, 0, size)]
+            return names.count(b"ftyp") > 1 and names.count(b"moov") > 1 and b"moof" not in names
+        for name, start, end in _chunks(file, order) if order else ():
+            if name in _BYTE_ORDERS:
+                return True
+            if name == b"data":
+                file.seek(end - 1 if end <= size else start)
+                rest = FirstWav(file.read)
+                while rest.read(1 << 20):
+                    pass
+                return rest.is_followed
+    return False
 
 
 def _chunks(file: BinaryIO, order: _ByteOrder) -> Iterator[_Chunk]:

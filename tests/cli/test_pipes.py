@@ -13,7 +13,8 @@ import soundfile
 
 import bgmsep
 from bgmsep.media.containers import Target, suffix_for
-from bgmsep.media.live import LiveAudio, Relay, open_pipe
+from bgmsep.media.live import LiveAudio, Relay, can_rewind, open_pipe
+from bgmsep.media.riff import FirstWav
 from tests.helpers import (
     COMMAND,
     RATE,
@@ -44,14 +45,14 @@ def endless_wav(audio, size=0xFFFFFFFF):
     return header + b"data" + size.to_bytes(4, "little") + samples[4:]
 
 
-def relayed(data, output):
+def relayed(data, output, rewinds=False):
     """Pass it through unchanged, as `--latency` would, into `output` with the source's extension if it has none."""
-    with open_pipe(io.BufferedReader(io.BytesIO(data)), Path("pipe")) as (container, head):
+    with open_pipe(io.BufferedReader(io.BytesIO(data)), Path("pipe")) as (container, head, unread):
         audio = LiveAudio.describe(container, Path("pipe"), track=None, salvage=True)
         output = output.with_suffix(output.suffix or suffix_for(audio, head))
-        relay = Relay(container, audio, Target.named(output), output)
+        relay = Relay(container, audio, Target.named(output), output, rewinds=rewinds)
         with output.open("wb") as file:
-            return output, relay.notes + relay.write(file, lambda blocks: blocks)
+            return output, relay.notes + relay.write(file, lambda blocks: blocks) + unread
 
 
 def clicking(seconds=3, at_s=1.2):
@@ -140,12 +141,12 @@ def test_live_audio_comes_back_before_its_end(mixture, ending):
         ("a.mkv", "flac", None, "b.ts"),
     ],
 )
-@pytest.mark.parametrize("start_s", [0, 0.4])
-def test_live_video_is_copied_in_step_with_its_sound(tmp_path, name, codec, options, wanted, start_s):
+@pytest.mark.parametrize(("start_s", "rewinds"), [(0, False), (0.4, False), (0.4, True)])
+def test_live_video_is_copied_in_step_with_its_sound(tmp_path, name, codec, options, wanted, start_s, rewinds):
     source = make_media(
         tmp_path / name, clicking(), codec=codec, video_s=3, flash_s=1.2, options=options, start_s=start_s
     )
-    output, _ = relayed(source.read_bytes(), tmp_path / wanted)
+    output, _ = relayed(source.read_bytes(), tmp_path / wanted, rewinds)
     assert output.suffix == (Path(wanted).suffix or source.suffix)
     assert len(packets(output, video=0)) == len(packets(source, video=0))
     lag_s = click_time(source) - flash_time(source)
@@ -155,9 +156,10 @@ def test_live_video_is_copied_in_step_with_its_sound(tmp_path, name, codec, opti
 @pytest.mark.parametrize(
     ("name", "codec"), [("a.mp3", "mp3"), ("a.flac", "flac"), ("a.aac", "aac"), ("a.ogg", "vorbis")]
 )
-def test_live_sound_keeps_its_kind_and_its_timing(tmp_path, name, codec):
+@pytest.mark.parametrize("rewinds", [False, True])
+def test_live_sound_keeps_its_kind_and_its_timing(tmp_path, name, codec, rewinds):
     source = make_media(tmp_path / name, clicking(), codec=codec)
-    output, _ = relayed(source.read_bytes(), tmp_path / "b")
+    output, _ = relayed(source.read_bytes(), tmp_path / "b", rewinds)
     (before, rate), (after, new_rate) = map(bgmsep.media.read, (source, output))
     assert output.suffix == source.suffix
     assert after.argmax() / new_rate == pytest.approx(before.argmax() / rate, abs=0.001)
@@ -186,3 +188,61 @@ def test_the_sizes_that_programs_state_in_a_pipe_are_not_believed(tmp_path, size
     output, notes = relayed(source.read_bytes(), tmp_path / "b")
     cleaned = bgmsep.clean_file(source, None, halve, keep=[(2, 3)])
     assert (decode(output)[0].shape, notes, cleaned.duration_s, cleaned.findings.notes) == ((1, 3 * RATE), [], 3, ())
+
+
+@pytest.mark.parametrize("kind", ["<i2", ">i2", "<f4"])
+def test_raw_samples_are_refused(mixture, tmp_path, kind):
+    data = np.repeat(mixture * 8000, 2).astype(kind).tobytes()  # FFmpeg takes two equal 16-bit channels for "adp"
+    (source := tmp_path / "a.raw").write_bytes(data)
+    with pytest.raises(bgmsep.MediaError, match=r"raw PCM.*-f wav"):
+        bgmsep.media.read(source)
+    with pytest.raises(bgmsep.MediaError, match=r"raw PCM.*-f wav"):
+        relayed(data, tmp_path / "b")
+
+
+@pytest.mark.parametrize(("codec", "options"), [("mp3", {"id3v2_version": "0", "write_xing": "0"}), ("aac", None)])
+def test_a_few_frames_without_a_name_are_read(mixture, tmp_path, codec, options):
+    source = make_media(tmp_path / f"a.{codec}", mixture[:3000], codec=codec, options=options)
+    assert bgmsep.media.read(source.rename(tmp_path / "a"))[0].shape[1] >= 3000
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.wav", "pcm_u8"), ("a.aiff", "pcm_s16be"), ("a.m4a", "aac")])
+def test_joined_files_are_refused(tmp_path, name, codec):
+    source = make_media(tmp_path / name, clicking()[1:], codec=codec)
+    source.write_bytes(source.read_bytes() * 2)
+    with pytest.raises(bgmsep.MediaError, match="joined end to end"):
+        bgmsep.clean_file(source)
+
+
+@pytest.mark.parametrize("size", [3 * RATE * 4, 0xFFFFFFFF, 0])
+def test_a_second_wav_in_a_pipe_is_named(tmp_path, size):
+    (source := tmp_path / "a.wav").write_bytes(endless_wav(clicking(), size) * 2)
+    output, (note,) = relayed(source.read_bytes(), tmp_path / "b")
+    np.testing.assert_array_equal(decode(output)[0][0], clicking())
+    assert "second WAV" in note
+    with pytest.raises(bgmsep.MediaError, match="joined end to end"):
+        bgmsep.media.read(source)
+
+
+@pytest.mark.parametrize("size", range(12, 40))
+def test_a_second_wav_is_found_across_reads(size):
+    one = endless_wav(np.zeros(9))
+    wav = FirstWav(io.BytesIO(one * 2).read)
+    assert len(one) <= len(b"".join(iter(lambda: wav.read(size), b""))) < len(one) + 12
+    assert wav.is_followed
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac", "mp3"])
+def test_live_output_in_a_file_states_its_length(tmp_path, suffix):
+    output, _ = relayed(endless_wav(clicking()), tmp_path / f"b.{suffix}", rewinds=True)
+    assert soundfile.info(output).frames == 3 * RATE
+
+
+def test_only_a_new_file_is_rewound(wav):
+    with wav.with_name("b").open("ab") as appended, wav.open("r+b") as old, open(os.devnull, "wb") as device:
+        assert not any(map(can_rewind, (appended, old, device)))
+    with (output := wav.with_name("b.flac")).open("wb") as file:
+        subprocess.run([*COMMAND, "clean", wav, "-o", "-", "--format", "flac", "--latency", "5"], stdout=file)
+        file.write(b"after")
+    assert soundfile.info(output).frames == 5 * RATE
+    assert output.read_bytes().endswith(b"after")
