@@ -26,9 +26,9 @@ def serving(program, *arguments, cwd=None):
 
 
 @contextmanager
-def tabs_of(browser):
+def tabs_of(browser, own=("http://127.0.0.1:", "blob:http://127.0.0.1:", "data:")):
     """Opens tabs in a laptop's window. No script in one may fail, and it may ask nothing of any other address."""
-    faults, own = [], ("http://127.0.0.1:", "blob:http://127.0.0.1:", "data:")
+    faults = []
     with browser.new_context(viewport={"width": 1366, "height": 650}) as context:
 
         def open_tab(address):

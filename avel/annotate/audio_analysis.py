@@ -1,6 +1,9 @@
 """What the page plays and draws of a video's audio, and what bgmsep suggests about it."""
 
+import itertools
 import math
+import struct
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +23,9 @@ _LONGEST_PAUSE_S = 1.5  # within one event
 _LEAST_CONTRAST_DB = 10
 
 
-def analyse(video: VideoSource, wav: Path) -> Suggestion | None:
+def analyse(
+    video: VideoSource, wav: Path, on_progress: Callable[[float], None] = lambda share: None
+) -> Suggestion | None:
     """Write the original and the cleaned sound as the two channels of one file, which keeps them in step."""
     with soundfile.SoundFile(wav, "w", RATE, 2, "PCM_16", format="WAV") as file:
         separator = Separator(device="cpu")
@@ -29,6 +34,7 @@ def analyse(video: VideoSource, wav: Path) -> Suggestion | None:
         blocks = video.blocks(video.duration_s)
         for foreground, music in separator.stream(blocks, recording):
             file.write(resampler.resample_chunk(np.stack([downmix(foreground + music), downmix(foreground)], 1)))
+            on_progress(file.frames / RATE / video.duration_s)
         file.write(resampler.resample_chunk(np.zeros((0, 2), np.float32), last=True))
     step = round(_STEP_S * RATE)
     blocks = soundfile.blocks(wav, step * 500, dtype="float32", fill_value=0)
@@ -40,6 +46,16 @@ def analyse(video: VideoSource, wav: Path) -> Suggestion | None:
     onset_s, offset_s = loudest_stretch(cleaned if cleaned.sum() > 0.01 * original.sum() else original)
     has_music = any(start < offset_s and onset_s < end for start, end in separator.findings(recording).music_spans)
     return Suggestion(round(onset_s, 2), min(round(offset_s, 2), video.duration_s), has_music)
+
+
+def plain_wav(video: VideoSource) -> tuple[int, Iterator[bytes]]:
+    """The size and the bytes of the original sound as a mono WAV file, which is decoded as it is read."""
+    rate = video.sample_rate
+    size = 2 * round(video.duration_s * rate)
+    form = struct.pack("<IHHIIHH", 16, 1, 1, rate, 2 * rate, 2, 16)
+    header = struct.pack("<4sI8s20s4sI", b"RIFF", 36 + size, b"WAVEfmt ", form, b"data", size)
+    blocks = ((32767 * downmix(block).clip(-1, 1)).astype("<i2").tobytes() for block in video.blocks(video.duration_s))
+    return len(header) + size, itertools.chain([header], blocks)
 
 
 def loudest_stretch(power: np.ndarray) -> Span:

@@ -1,5 +1,6 @@
 """One person's answer about one video, and how several answers become one."""
 
+import itertools
 import statistics
 import unicodedata
 from collections.abc import Sequence
@@ -10,12 +11,14 @@ from avel.data.dataset import stable_hash
 from bgmsep import InputError
 
 DISAGREEMENT_S = 0.5
+SHORTEST_EVENT_S = 1.0  # that is exported
+WITHDRAWN = "withdrawn"  # the verdict that undoes an annotator's first entry
 _LONGEST_NAME = 100
 
 
 class Entry(NamedTuple):
     annotator: str
-    verdict: str  # "event", "none" (there is no event), or "skip" (no opinion)
+    verdict: str  # "event", "none" (there is no event), "skip" (no opinion), or WITHDRAWN
     label: str = ""
     onset_s: float = 0.0
     offset_s: float = 0.0
@@ -27,7 +30,7 @@ class Entry(NamedTuple):
     def checked(cls, fields: dict[str, Any], duration_s: float) -> "Entry":
         """From what a page sent."""
         annotator, verdict = checked_name(fields.get("annotator"), "your name"), fields.get("verdict")
-        if verdict in ("none", "skip"):
+        if verdict in ("none", "skip", WITHDRAWN):
             return cls(annotator, verdict)
         label = checked_name(fields.get("label"), "the class")
         onset_s, offset_s = fields.get("onset_s"), fields.get("offset_s")
@@ -39,6 +42,10 @@ class Entry(NamedTuple):
         if not 0 <= round(onset_s, 3) < round(offset_s, 3) <= duration_s + 0.01:
             raise InputError(f"the event must start before it ends, within 0 to {duration_s:.2f} s; correct its times")
         return cls(annotator, verdict, label, round(onset_s, 3), round(offset_s, 3), *map(bool, flags))
+
+    @property
+    def is_long_enough(self) -> bool:
+        return round(self.offset_s - self.onset_s, 3) >= SHORTEST_EVENT_S
 
 
 def checked_name(text: object, what: str) -> str:
@@ -83,13 +90,32 @@ def merge(video: str, entries: Sequence[Entry], second_share: float) -> Outcome:
     return Outcome(State.SETTLED, merged)
 
 
+def differences(entries: Sequence[Entry]) -> list[str]:
+    """What a dispute is about."""
+    events = [entry for entry in entries if entry.verdict == "event"]
+    pairs = list(itertools.combinations(events, 2))
+    differs = {
+        "whether there is an event": events and any(entry.verdict == "none" for entry in entries),
+        "the class": any(a.label.casefold() != b.label.casefold() for a, b in pairs),
+        "the start": any(_are_apart(a.onset_s, b.onset_s) for a, b in pairs),
+        "the end": any(_are_apart(a.offset_s, b.offset_s) for a, b in pairs),
+        "whether there is BGM": any(a.has_music != b.has_music for a, b in pairs),
+        "whether the audio is relevant": any(a.audio_irrelevant != b.audio_irrelevant for a, b in pairs),
+    }
+    return [what for what, is_so in differs.items() if is_so]
+
+
 def _flags(entry: Entry) -> tuple[bool, bool]:
     return entry.has_music, entry.audio_irrelevant
 
 
 def _agree(first: Entry, second: Entry) -> bool:
-    apart_s = round(max(abs(first.onset_s - second.onset_s), abs(first.offset_s - second.offset_s)), 3)
-    return first.label.casefold() == second.label.casefold() and apart_s < DISAGREEMENT_S  # "none" has no label
+    is_apart = _are_apart(first.onset_s, second.onset_s) or _are_apart(first.offset_s, second.offset_s)
+    return first.label.casefold() == second.label.casefold() and not is_apart  # "none" has no label
+
+
+def _are_apart(first_s: float, second_s: float) -> bool:
+    return round(abs(first_s - second_s), 3) >= DISAGREEMENT_S
 
 
 def _rank(video: str) -> float:

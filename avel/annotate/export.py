@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, TypeVar
 
-from avel.annotate.entries import Entry, State
+from avel.annotate.entries import SHORTEST_EVENT_S, Entry, State
 from avel.annotate.project import Project
-from avel.annotate.video_folder import fingerprint_of, open_video
+from avel.annotate.video_file import is_silent, open_video
 from avel.config import template
 from avel.data.csv_files import write_rows
 from avel.data.dataset import SECONDS, stable_hash
@@ -22,7 +22,6 @@ from bgmsep.cli import printable
 from bgmsep.media import VideoSource, without_folders
 from bgmsep.support import DRAFT_PATTERN, Span, atomic, progress_bar, run_each
 
-SHORTEST_EVENT_S = 1.0
 LEFT_OUT = "left-out.csv"
 _VIDEOS_WORTH_A_PROCESS = 4
 _FURTHEST_MOVE_S, _NUDGE_S = 1.0, 0.05  # to a key frame: for all of a video's clips, and then for each
@@ -92,6 +91,7 @@ def export(project: Project, output: Path, *, least_clips: int, jobs: int, setti
     if not project.folder.is_single and output.is_relative_to(project.folder.root):
         raise InputError(f"{output} is among the videos, where its clips would be listed too; choose another with -o")
     unfinished = output.with_name(f"{output.name}.unfinished")
+    project.follow_content(reread=project.folder)
     sources = list(_sources(project, report))
     plans = _common(_each(_plan, sources, jobs, "Reading", report), least_clips, report)
     plans = _common(_each(partial(_cut, unfinished / "videos"), plans, jobs, "Cutting", report), least_clips, report)
@@ -122,9 +122,11 @@ def _sources(project: Project, report: Report) -> Iterator[Source]:
     labels = Counter(merged.label for _, merged in project.outcomes.values() if merged)
     spelling = {label.casefold(): label for label, _ in reversed(labels.most_common())}
     for name in [*project.folder.names, *([] if project.folder.is_single else project.lost())]:
-        state, merged = project.outcomes.get(name, (State.UNLABELLED, None))
+        state, merged = project.outcome(name)
         if state == State.DISPUTED:
             report.leave_out(name, DISPUTED, "; ".join(map(_describe, project.entries(name).values())))
+        elif project.is_replaced(name):
+            report.leave_out(name, "replaced", "the file has changed since it was labelled; label it again")
         elif merged is None:
             report.leave_out(name, "skipped" if name in project.outcomes else "unlabelled")
         elif merged.verdict == "none":
@@ -158,19 +160,19 @@ def _each(function: Callable[[Item], Plan], items: Sequence[Item], jobs: int, ta
 
 
 def _plan(source: Source) -> Plan:
-    if fingerprint_of(source.file) != source.fingerprint:
-        raise MediaError(f"{source.file} has changed since it was labelled; put it back, or label it again")
     video = open_video(source.file)
     cuts: list[Cut] = []
-    if not video.audio:
+    if not source.entry.audio_irrelevant and is_silent(video):
         source = source._replace(entry=source.entry._replace(audio_irrelevant=True))
     position = 0.05 + 0.9 * stable_hash(source.fingerprint)[0] / 255
     event = source.entry.onset_s, source.entry.offset_s
+    # An event that is just long enough stays so, though a nudge or the video's last frame takes a little off it.
+    least_s = min(SHORTEST_EVENT_S, event[1] - event[0] - _NUDGE_S - 0.01) if source.entry.is_long_enough else math.inf
     for span in _on_key_frame(windows(event, video.duration_s, position), event, video):
         if (start_s := video.copyable_start(span[0], span[0] - _NUDGE_S, span[0] + _NUDGE_S)) is not None:
             span = start_s, min(start_s + SECONDS, video.duration_s)
         onset_s, offset_s = event_within(source.entry, span)
-        if round(offset_s - onset_s, 3) >= SHORTEST_EVENT_S:
+        if round(offset_s - onset_s, 3) >= least_s:
             stem = re.sub(r"\W+", "_", PurePosixPath(source.name).stem)[:40]
             content = repr((_REVISION, source.name, source.fingerprint, span))
             suffix = hashlib.sha256(content.encode()).hexdigest()[:_HASH_DIGITS]

@@ -1,17 +1,28 @@
 """The labelling page's web application."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from flask import Flask, Response, abort, request
+from werkzeug import Response as BaseResponse
 
 from avel.annotate import audio_analysis
-from avel.annotate.entries import Entry, State, checked_name
+from avel.annotate.entries import SHORTEST_EVENT_S, Entry, State, checked_name, differences
 from avel.annotate.project import Project
 from avel.annotate.store import StaleError
-from avel.annotate.video_folder import class_of, open_video
+from avel.annotate.video_file import CutOffVideo, is_silent, open_video
+from avel.annotate.video_folder import class_of
 from bgmsep import InputError, MediaError
-from bgmsep.web import FileCache, add_video_routes, drawing_as_json, guarded_app, send_media, video_facts
+from bgmsep.web import (
+    FileCache,
+    add_video_routes,
+    drawing_as_json,
+    guarded_app,
+    send_media,
+    stop_if_given_up,
+    video_facts,
+)
 
 Json = dict[str, Any]
 
@@ -42,20 +53,26 @@ def _add_labels(app: Flask, project: Project, default_annotator: str) -> None:
         facts: Json = {"fingerprint": "", "problem": None}
         try:
             facts["fingerprint"] = project.folder.fingerprint(name)
+            project.notice(name, facts["fingerprint"])
             source = open_video(project.folder.file(name))
             facts |= video_facts(source) | {"has_sound": bool(source.audio)}
+            facts["stated_s"] = source.stated_s if isinstance(source, CutOffVideo) else None
         except (MediaError, OSError) as error:
             facts["problem"] = str(error)
-        entries = project.entries(name, facts["fingerprint"])
+        entries, (state, merged) = project.entries(name), project.outcome(name)
+        disputed = differences(list(entries.values())) if state == State.DISPUTED else []
         own = entries.pop(annotator.casefold(), None)
         has_answered = own is not None and own.verdict != "skip"  # until then, the others' answers would sway it
         return facts | {
             "name": name,
             "position": project.position(name) + 1,
             "label": class_of(name),
-            "state": project.state(name) if own or entries else State.UNLABELLED,
+            "state": state,
+            "is_replaced": project.is_replaced(name),
             "own": own and own._asdict(),
             "others": [entry._asdict() for entry in entries.values() if has_answered],
+            "settled": merged._asdict() if merged and has_answered and entries and state == State.SETTLED else None,
+            "differences": disputed if has_answered else [],
             "progress": project.progress(),
             "classes": project.classes(),
         }
@@ -69,10 +86,14 @@ def _add_labels(app: Flask, project: Project, default_annotator: str) -> None:
         if (kind := request.args["kind"]) not in ("any", "todo", "disputed", "skipped"):
             abort(400, "the kind of video is unknown; reload the page")
         after, text = request.args.get("after", ""), request.args.get("text", "")
+        search = partial(
+            project.find, annotator(), kind, after=after, step=-1 if "back" in request.args else 1, text=text
+        )
         project.refresh()
-        return {
-            "name": project.find(annotator(), kind, after=after, step=-1 if "back" in request.args else 1, text=text)
-        }
+        if (name := search()) is None and kind == "todo":  # before saying that all is done
+            project.follow_content()
+            name = search()
+        return {"name": name}
 
     @app.get("/api/video")
     def video() -> Json:
@@ -85,27 +106,53 @@ def _add_labels(app: Flask, project: Project, default_annotator: str) -> None:
             abort(400, "the entry is incomplete; reload the page")
         if (fingerprint := project.folder.fingerprint(name)) != fields.get("fingerprint"):
             raise InputError(f"not saved: {name} has been replaced since it was opened; reload the page")
-        is_event = fields.get("verdict") == "event"
-        entry = Entry.checked(fields, open_video(project.folder.file(name)).duration_s if is_event else 0)
+        source = open_video(project.folder.file(name)) if fields.get("verdict") == "event" else None
+        entry, warnings = Entry.checked(fields, source.duration_s if source else 0), []
+        if source and not entry.audio_irrelevant and is_silent(source):
+            entry = entry._replace(audio_irrelevant=True)
+            warnings.append("The video is silent, so its audio was marked irrelevant.")
+        if source and not entry.is_long_enough:
+            warnings.append(f"An event under {SHORTEST_EVENT_S:g} s is left out of the export.")
         project.store.add(name, fingerprint, entry, replacing=fields.get("replacing", 0))
-        return describe(name, entry.annotator)
+        return describe(name, entry.annotator) | {"warnings": warnings}
 
 
 def _add_sound(app: Flask, project: Project, scratch: Path) -> None:
     sounds: FileCache[Json] = FileCache(scratch, ".wav", keep=8)
+    shares: dict[str, float] = {}  # of each video that has been analysed
 
     def analysed(name: str) -> tuple[Path, Json]:
+        def on_progress(share: float) -> None:
+            shares[name] = share
+            stop_if_given_up()
+
         def make(wav: Path) -> Json:
-            if suggestion := audio_analysis.analyse(open_video(project.folder.file(name)), wav):
+            on_progress(0)
+            source = open_video(project.folder.file(name))
+            if suggestion := audio_analysis.analyse(source, wav, on_progress):
                 project.store.suggest(name, suggestion)
-            drawing = drawing_as_json(audio_analysis.draw(wav))
-            return {"suggestion": suggestion and suggestion._asdict(), "drawing": drawing}
+            return {
+                "suggestion": suggestion and suggestion._asdict(),
+                "is_silent": is_silent(source),
+                "drawing": drawing_as_json(audio_analysis.draw(wav)),
+            }
 
         return sounds.get((name, project.folder.fingerprint(name)), make)
 
     @app.get("/api/sound")
     def analysis() -> Json:
         return analysed(_video(project))[1]
+
+    @app.get("/api/progress")
+    def progress() -> Json:
+        return {"share": shares.get(_video(project), 0)}
+
+    @app.get("/media/plain")
+    def plain_sound() -> BaseResponse:
+        size, parts = audio_analysis.plain_wav(open_video(project.folder.file(_video(project))))
+        headers = {"Content-Length": str(size), "Cache-Control": "no-store"}
+        response = Response(parts, headers=headers, mimetype="audio/wav", direct_passthrough=True)
+        return response.make_conditional(request, accept_ranges=True, complete_length=size)
 
     @app.get("/media/sound")
     def sound() -> Response:

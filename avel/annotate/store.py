@@ -4,13 +4,13 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from avel.annotate.entries import Entry
+from avel.annotate.entries import WITHDRAWN, Entry
 from bgmsep import BgmsepError, InputError
 
 NAME = "avel-labels.sqlite"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 has the same tables, but no withdrawn entries
 _APPLICATION_ID = int.from_bytes(b"avel")
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -37,6 +37,11 @@ class Suggestion(NamedTuple):
     onset_s: float
     offset_s: float
     has_music: bool
+
+
+def _entry(row: tuple[Any, ...]) -> Entry:
+    *fields, has_music, audio_irrelevant, revision = row[2:]
+    return Entry._make((*fields, bool(has_music), bool(audio_irrelevant), revision))
 
 
 class Store:
@@ -66,17 +71,24 @@ class Store:
         """Each later entry, oldest first, after its video's name and fingerprint."""
         with self._transaction() as database:
             rows = database.execute(f"SELECT {_COLUMNS} FROM entries WHERE revision > ? ORDER BY revision", (revision,))
-            return [(row[0], row[1], Entry._make(row[2:])) for row in rows]
+            return [(row[0], row[1], _entry(row)) for row in rows]
 
     def add(self, video: str, fingerprint: str, entry: Entry, *, replacing: int) -> None:
-        """Commit the entry, if `replacing` is still the revision of this annotator's latest one (0 for none)."""
+        """Commit the entry, if `replacing` is still the revision of this annotator's latest one (0 for none).
+
+        An entry that says the same as the latest one changes nothing.
+        """
         with self._transaction() as database:
             database.execute("BEGIN IMMEDIATE")
-            earlier = database.execute(
-                "SELECT annotator, revision FROM entries WHERE video = ? AND fingerprint = ?", (video, fingerprint)
-            )
-            if max((n for name, n in earlier if name.casefold() == entry.annotator.casefold()), default=0) != replacing:
-                raise StaleError("not saved: another tab has changed your entry, shown below; save again to replace it")
+            query = f"SELECT {_COLUMNS} FROM entries WHERE video = ? AND fingerprint = ? ORDER BY revision DESC"
+            earlier = [_entry(row) for row in database.execute(query, (video, fingerprint))]
+            own = (old for old in earlier if old.annotator.casefold() == entry.annotator.casefold())
+            latest = next(own, Entry(entry.annotator, WITHDRAWN))
+            if latest[1:-1] == entry[1:-1]:
+                return
+            if replacing != (0 if latest.verdict == WITHDRAWN else latest.revision):
+                raise StaleError(f"nothing was changed: another tab has changed your entry for {video}")
+            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             values = (video, fingerprint, *entry[:-1], None)
             database.execute(f"INSERT INTO entries ({_COLUMNS}) VALUES ({', '.join('?' * len(values))})", values)
 
@@ -84,9 +96,11 @@ class Store:
         with self._transaction() as database:
             database.execute("INSERT OR REPLACE INTO suggestions VALUES (?, ?, ?, ?)", (video, *suggestion))
 
-    def rename(self, new_names: dict[str, str]) -> None:
+    def rename(self, new_names: dict[tuple[str, str], str]) -> None:
+        """Move the entries of each (video, fingerprint)."""
         with self._transaction() as database:
-            database.executemany("UPDATE entries SET video = ?2 WHERE video = ?1", new_names.items())
+            moves = [(new, *old) for old, new in new_names.items()]
+            database.executemany("UPDATE entries SET video = ? WHERE video = ? AND fingerprint = ?", moves)
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from avel.data.dataset import SPLIT_NAMES
 from bgmsep import InputError, MediaError
-from bgmsep.media import VideoSource, find_media
+from bgmsep.media import find_media
 
 _SAMPLED_BYTES = 1 << 16
-_LONGEST_HOURS = 3
 
 
 class Folder:
@@ -48,25 +47,15 @@ class Folder:
     def fingerprint(self, name: str) -> str:
         return fingerprint_of(self.file(name))
 
-    def find_moved(self, lost: dict[str, str], candidates: list[str]) -> dict[str, str]:
-        """The new name, among `candidates`, of each video in `lost`, which gives their fingerprints."""
-        sizes, moved = {int(fingerprint.split("-")[0]) for fingerprint in lost.values()}, {}
-        old_names = {fingerprint: name for name, fingerprint in lost.items()}
-        for name in candidates:
-            file = self._files[name]
-            if file.is_file() and file.stat().st_size in sizes and (old := old_names.pop(self.fingerprint(name), None)):
-                moved[old] = name
-        return moved
+    def size(self, name: str) -> int | None:
+        """In bytes, while it is there."""
+        try:
+            return os.stat(self._files[name]).st_size
+        except (KeyError, OSError):
+            return None
 
     def _allows(self, real_path: str) -> bool:
         return self._follows_links or (real_path + os.sep).startswith(self._inside)
-
-
-def open_video(path: Path) -> VideoSource:
-    video = VideoSource.open(path)
-    if not 0 < video.duration_s <= _LONGEST_HOURS * 3600:
-        raise MediaError(f"{path} lasts {video.duration_s:.0f} s; give videos of up to {_LONGEST_HOURS} hours")
-    return video
 
 
 def fingerprint_of(path: Path) -> str:
@@ -75,6 +64,10 @@ def fingerprint_of(path: Path) -> str:
         head, size = file.read(_SAMPLED_BYTES), file.seek(0, os.SEEK_END)
         file.seek(max(size - _SAMPLED_BYTES, 0))
         return f"{size}-{hashlib.sha256(head + file.read()).hexdigest()[:16]}"
+
+
+def size_in(fingerprint: str) -> int:
+    return int(fingerprint.partition("-")[0])
 
 
 def class_of(name: str) -> str:

@@ -119,7 +119,12 @@ def send_media(file: Path, mimetype: str) -> Response:
 def turn(lock: threading.Lock) -> Iterator[None]:
     """Hold `lock` for costly work, unless the page gave up this request while it waited."""
     with lock:
-        connection = request.environ.get("werkzeug.socket")
-        if connection and select.select([connection], [], [], 0)[0] and not connection.recv(1, socket.MSG_PEEK):
-            abort(408, "the page no longer waits for this")
+        stop_if_given_up()
         yield
+
+
+def stop_if_given_up() -> None:
+    """End the current request if the page no longer waits for it."""
+    connection = request.environ.get("werkzeug.socket")
+    if connection and select.select([connection], [], [], 0)[0] and not connection.recv(1, socket.MSG_PEEK):
+        abort(408, "the page no longer waits for this")

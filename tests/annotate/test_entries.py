@@ -8,7 +8,7 @@ from hypothesis import given, strategies as st
 
 from avel.annotate import store
 from avel.annotate.audio_analysis import loudest_stretch
-from avel.annotate.entries import Entry, State, merge
+from avel.annotate.entries import WITHDRAWN, Entry, State, differences, merge
 from avel.annotate.video_folder import Folder, class_of
 from bgmsep import InputError
 from tests.annotate.helpers import label, open_project
@@ -84,6 +84,57 @@ def test_entries_follow_a_moved_folder_and_a_renamed_video(videos):
     assert {name: o.merged.label for name, o in open_project(moved).outcomes.items()} == {"saw/renamed.mp4": "dog"}
 
 
+def swap(first, second):
+    aside = first.rename(first.with_name("aside"))
+    second.rename(first)
+    aside.rename(second)
+
+
+@pytest.mark.parametrize("same_size", [False, True])
+def test_entries_follow_content_when_videos_are_swapped_or_replaced(tmp_path, same_size):
+    def labels():
+        return {name: outcome.merged.label for name, outcome in open_project(tmp_path).outcomes.items()}
+
+    for number, name in enumerate("abcd"):
+        (tmp_path / f"{name}.mp4").write_text(name * (5 if same_size else 5 + number))
+    project = open_project(tmp_path)
+    for name in "abc":
+        label(project, f"{name}.mp4", label=name)
+    swap(tmp_path / "a.mp4", tmp_path / "b.mp4")
+    swap(tmp_path / "c.mp4", tmp_path / "d.mp4")
+    assert labels() == {"a.mp4": "b", "b.mp4": "a", "d.mp4": "c"}
+    before = (tmp_path / "a.mp4").read_text()
+    (tmp_path / "a.mp4").write_text("other")
+    assert labels() == {"b.mp4": "a", "d.mp4": "c"}
+    label(open_project(tmp_path), "a.mp4", label="new")
+    (tmp_path / "a.mp4").rename(tmp_path / "e.mp4")
+    assert labels() == {"e.mp4": "new", "b.mp4": "a", "d.mp4": "c"}
+    (tmp_path / "e.mp4").write_text(before)
+    assert labels() == {"e.mp4": "b", "b.mp4": "a", "d.mp4": "c"}
+
+
+def test_format_1_is_read_unchanged_and_becomes_format_2_at_the_first_save(videos):
+    label(project := open_project(videos), "dog/0.mp4")
+    with closing(sqlite3.connect(project.store.path)) as database:
+        database.execute("PRAGMA user_version = 1")
+        before = project.store.path.read_bytes()
+        assert open_project(videos).state("dog/0.mp4") == State.SETTLED
+        assert project.store.path.read_bytes() == before
+        label(project, "dog/0.mp4", verdict=WITHDRAWN)
+        assert database.execute("PRAGMA user_version").fetchone() == (2,)
+    assert [entry.verdict for *_, entry in project.store.entries_after(0)] == ["event", WITHDRAWN]
+    assert (open_project(videos).outcomes, project.find("a", "todo")) == ({}, "dog/0.mp4")
+
+
+def test_a_dispute_names_what_differs():
+    assert differences([event(1, 5), event(1.4, 6, "Dog"), SKIP]) == ["the end"]
+    assert differences([event(1, 5), event(2, 5, "cat")]) == ["the class", "the start"]
+    assert differences([event(1, 5, has_music=True), event(1, 5), NONE]) == [
+        "whether there is an event",
+        "whether there is BGM",
+    ]
+
+
 def test_only_videos_inside_the_folder_are_listed(videos, originals):
     (videos / "out.mp4").symlink_to(originals / "dog/0.mp4")
     (videos / "out").symlink_to(originals / "saw")
@@ -99,7 +150,7 @@ def test_only_videos_inside_the_folder_are_listed(videos, originals):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [("PRAGMA user_version = 2", "format 2.*upgrade"), ("PRAGMA application_id = 0", "another program's")],
+    [("PRAGMA user_version = 3", "format 3.*upgrade"), ("PRAGMA application_id = 0", "another program's")],
 )
 def test_a_newer_or_foreign_file_is_refused_untouched(videos, change, message):
     path = open_project(videos).store.path

@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 from collections import Counter
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -11,6 +12,7 @@ from hypothesis import given, strategies as st
 from mutagen.mp4 import MP4
 
 from avel.annotate import export as exporting
+from avel.annotate.video_file import open_video
 from avel.config import Config
 from avel.data.checking import find_problems
 from avel.data.loading import load_dataset
@@ -18,7 +20,7 @@ from bgmsep import BgmsepError, InputError
 from bgmsep.media import VideoSource
 from bgmsep.support.annotations import Annotations, Known
 from bgmsep.synthetic import scene
-from tests.annotate.helpers import label, open_project, read_rows
+from tests.annotate.helpers import cut_off_video, label, open_project, read_rows
 from tests.helpers import RATE, click_time, decode, flash_time, make_media, packets, run, stored_s, trim, visible_files
 
 AVE_PM = Path(__file__).parents[3] / "shared/annotations/ave-pm/PM400-to-AVEPM.csv"
@@ -137,12 +139,12 @@ def test_clips_move_to_a_key_frame_and_are_copied_with_nothing_from_outside(tmp_
 
 def test_the_list_of_videos_left_out_holds_no_absolute_path(videos, tmp_path):
     project = open_project(videos)
+    (videos / "dog/1.mp4").write_text("broken")
     for name in ("dog/0.mp4", "dog/1.mp4"):
         label(project, name)
-    (videos / "dog/1.mp4").write_text("replaced")
     export(project, tmp_path / "out")
     text = (tmp_path / "out/left-out.csv").read_text()
-    assert "dog/1.mp4 has changed" in text
+    assert "dog/1.mp4,unusable" in text
     assert tmp_path.name not in text
 
 
@@ -201,7 +203,7 @@ def test_every_video_left_out_is_named_with_its_reason(videos, tmp_path):
         "saw/4.mp4": "in a small class",
         "saw/5.mp4": "unlabelled",
         more[0]: "unusable",
-        more[1]: "unusable",
+        more[1]: "replaced",
     }
     assert left_out[0]["detail"] == "a: dog 1 to 3 s; b: dog 1.5 to 3 s"
     assert [row["video_id"] for row in read_rows(tmp_path / "out/clips.csv")] == more[2:]
@@ -231,6 +233,32 @@ def test_nothing_is_overwritten_and_a_stopped_export_carries_on(videos, tmp_path
     assert (len(rows), visible_files(output)) == (5, expected)
     with pytest.raises(InputError, match="is not empty"):
         export(project, output)
+
+
+@pytest.mark.parametrize("frames", [359, 360, 361])
+def test_one_second_at_the_end_of_an_ntsc_video_is_kept(tmp_path, monkeypatch, frames):
+    monkeypatch.setattr("tests.helpers.FPS", fps := Fraction(30_000, 1001))
+    length_s, groups = float(frames / fps), {"x264-params": "keyint=60:scenecut=0"}
+    source = make_media(tmp_path / "a.mp4", np.ones(11 * RATE) / 9, video_s=length_s, video_options=groups)
+    project = open_project(source)
+    label(project, "a.mp4", round(length_s - 1, 2), round(length_s, 2))
+    (row,) = export(project, tmp_path / "out").rows
+    assert row["event_duration"] == pytest.approx(1, abs=0.05)
+
+
+def test_a_muted_track_is_exported_as_irrelevant(tmp_path):
+    project = open_project(make_media(tmp_path / "a.mp4", np.zeros(4 * RATE), video_s=4))
+    label(project, "a.mp4")
+    assert export(project, tmp_path / "out").rows[0]["audio_irrelevant"] == 1
+
+
+def test_what_is_left_of_a_cut_off_mp4_is_exported(tmp_path):
+    project = open_project(source := cut_off_video(tmp_path / "a.mp4"))
+    left_s = open_video(source).duration_s
+    label(project, "a.mp4", left_s - 1, left_s)
+    (row,) = export(project, tmp_path / "out").rows
+    assert (left_s, row["event_duration"]) == (pytest.approx(3.5, abs=0.6), 1)
+    assert stored_s(tmp_path / f"out/videos/{row['sample_id']}.mp4") == pytest.approx([left_s] * 2, abs=0.1)
 
 
 def test_a_file_cut_short_lasts_as_long_as_what_is_left(tmp_path, rng):

@@ -19,13 +19,23 @@ WATCH_SPEAKERS = """() => {
         return connect.call(this, speakers, channel);
     };
 }"""
+PRESS_WHEN_THE_NEXT_VIDEO_APPEARS = """(key) => new MutationObserver((_, observer) => {
+    if (document.getElementById("name").textContent === "dog/0.mp4") return;
+    observer.disconnect();
+    setTimeout(() => document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true })));
+}).observe(document.getElementById("name"), { childList: true })"""
 
 
 def wait(page, status, name=None):
     if name:
         expect(page.locator("#name")).to_have_text(name)
     expect(page.locator("#status")).to_have_attribute("data-is", status)
-    expect(page.locator("#sound-note")).not_to_have_text("Analysing…")
+    expect(page.locator("#sound-note")).not_to_contain_text("Analysing…")
+    expect(page.locator("#save")).to_be_enabled()
+
+
+def stored(videos):
+    return [(name, entry.verdict) for name, _, entry in open_project(videos).store.entries_after(0)]
 
 
 def boundaries(page):
@@ -42,10 +52,10 @@ def test_from_a_dragged_region_to_an_evaluation(tabs, videos):
         page = tabs(address)
         wait(page, "suggested", "dog/0.mp4")
         suggested = boundaries(page)
-        drag(page, suggested[0] / 4 + 0.002, 0.6)  # from the suggestion's very edge
-        assert boundaries(page) == pytest.approx([suggested[0], 2.4], abs=0.03)
-        drag(page, 0.598, 0.05)  # an edge, past the other one
-        assert boundaries(page) == pytest.approx([0.2, 2.4], abs=0.03)
+        drag(page, suggested[0] / 4 + 0.002, 0.602)  # the suggestion's edge
+        assert boundaries(page) == pytest.approx([2.4, suggested[1]], abs=0.03)
+        drag(page, suggested[1] / 4 - 0.002, 0.048)  # an edge, past the other one
+        assert boundaries(page) == pytest.approx([0.2, suggested[1]], abs=0.03)
         drag(page, 0.5, 0.9, down=180)  # on the spectrogram, starting inside the region
         assert boundaries(page) == pytest.approx([2, 3.6], abs=0.011)
         drag(page, 0.504, 0.129)  # its left edge
@@ -100,8 +110,100 @@ def test_names_stay_text_and_a_stale_tab_replaces_nothing_unseen(tabs, videos):
         expect(second.locator("#entries tr").nth(1)).to_contain_text(f"{markup}2{markup}1.003.00")
         expect(second.locator("#state")).to_contain_text("Disputed")
         assert (second.input_value("#label"), second.locator("img").count()) == (markup, 0)
-        second.click("#save")
+        expect(second.locator("#entries")).to_contain_text("the entries differ on the end")
+        second.dblclick("#save")
+        second.keyboard.press("Enter")
+        for part in ("#message", "#replace", "#entries .own"):
+            expect(second.locator(part)).to_be_in_viewport(ratio=1)
+        assert len(stored(videos)) == 2
+        second.click("#replace")
         expect(second.locator("#state")).to_have_text("Done")
+        expect(second.locator("#entries .settled")).to_contain_text("3.05")
+        second.keyboard.press("z")
+        expect(second.locator("#entries .own")).to_contain_text("3.90")
+
+
+def test_one_gesture_makes_one_change_that_can_be_undone(tabs, videos):
+    label(open_project(videos), "dog/0.mp4", 0.5, 2.5)
+    with serving("avel", "annotate", videos, "--annotator", "a") as address:
+        page = tabs(f"{address}&video=dog/0.mp4")
+        wait(page, "saved", "dog/0.mp4")
+        for key in ("x", "Enter"):
+            page.evaluate(PRESS_WHEN_THE_NEXT_VIDEO_APPEARS, key)
+            page.dblclick("#none")
+            wait(page, "suggested", "dog/1.mp4")
+            expect(page.locator("#message")).to_have_text("Saved dog/0.mp4: no event.")
+            page.keyboard.press("z")
+            wait(page, "saved", "dog/0.mp4")
+            assert boundaries(page) == [0.5, 2.5]
+        assert stored(videos) == [("dog/0.mp4", verdict) for verdict in ("event", "none", "event", "none", "event")]
+
+        drag(page, 0.8, 0.805)  # a click that slips
+        expect(page.locator("#clock")).to_have_text("3.20 s")
+        assert boundaries(page) == [0.5, 2.5]
+        drag(page, 0.8, 0.9)
+        page.keyboard.press("Control+z")
+        wait(page, "saved")
+        assert boundaries(page) == [0.5, 2.5]
+
+        page.fill("#search", "saw")
+        page.keyboard.type("\n\n")
+        wait(page, "suggested", "saw/4.mp4")
+        page.go_back()
+        wait(page, "suggested", "saw/3.mp4")
+
+        page.fill("#label", "")
+        page.keyboard.type("\nfox")
+        assert page.input_value("#label") == "fox"
+        expect(page.locator("#message")).to_contain_text("the class is missing")
+        page.fill("#onset", "2,5")
+        page.fill("#offset", "0:03")
+        page.keyboard.press("Enter")
+        expect(page.locator("#message")).to_contain_text(
+            "Saved saw/3.mp4: fox, 2.50 to 3.00 s, BGM. An event under 1 s"
+        )
+        expect(page.locator("#message")).to_be_in_viewport(ratio=1)
+        page.keyboard.press("z")
+        wait(page, "edited", "saw/3.mp4")
+        expect(page.locator("#progress")).to_contain_text("1 of 6 labelled")
+    assert stored(videos)[5:] == [("saw/3.mp4", "event"), ("saw/3.mp4", "withdrawn")]
+
+
+def test_a_video_plays_and_can_be_marked_or_left_while_it_is_analysed(tabs, videos):
+    make_media(videos / "long.mp4", np.sin(np.arange(100 * 8000) / 9) / 9, rate=8000, video_s=1)
+    with serving("avel", "annotate", videos) as address:
+        page, held, aborted = tabs(f"{address}&video=saw/5.mp4"), [], []
+        wait(page, "suggested")
+        page.route("**/api/sound?*", lambda route: held.append(route))  # analyses that take for ever
+        page.route("**/api/progress?*", lambda route: route.fulfill(json={"share": 0.25}))
+        page.on("requestfailed", lambda sent: aborted.append(sent.url))
+        page.keyboard.press("]")
+        expect(page.locator("#sound-note")).to_contain_text("Analysing… 25%")
+        expect(page.locator("#name")).to_have_text("long.mp4")
+        page.keyboard.type("++++++ ")
+        drag(page, 0.2, 0.6, release=False)
+        scroll = page.locator("#timeline").evaluate("element => element.scrollLeft")
+        until(page, lambda: float(page.text_content("#clock").removesuffix(" s") or 0) > 3)  # past the view's end
+        assert page.locator("#timeline").evaluate("element => element.scrollLeft") == scroll
+        page.mouse.up()
+        assert np.diff(boundaries(page)) == pytest.approx(0.9, abs=0.1)
+        page.fill("#onset", "1:30")
+        page.fill("#offset", "1:32")
+        page.fill("#label", "hum")
+        page.keyboard.press("Enter")
+        expect(page.locator("#message")).to_contain_text("hum, 90.00 to 92.00 s")
+        until(page, lambda: any("/api/sound" in url and "long.mp4" in url for url in aborted))
+
+        until(page, lambda: held[-1].request.url.endswith("0.mp4"))
+        page.keyboard.press("Shift+ArrowRight")
+        drag(page, 0.5, 0.9, release=False)
+        held[-1].continue_()  # the suggestion arrives during the drag
+        expect(page.locator("#sound-note")).to_be_empty()
+        page.mouse.up()
+        page.keyboard.press("ArrowRight")
+        expect(page.locator("#clock")).to_have_text("1.04 s")
+        expect(page.locator("#music")).to_be_checked()
+        assert boundaries(page) == pytest.approx([2, 3.6], abs=0.011)
 
 
 def test_awkward_videos_can_be_labelled_or_passed(tabs, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import numpy as np
 import pytest
 import soundfile
 import soxr
@@ -14,8 +15,8 @@ import bgmsep
 from avel.annotate import server
 from bgmsep.synthetic import scene
 from bgmsep.web import FileCache, bind
-from tests.annotate.helpers import open_project
-from tests.helpers import RATE
+from tests.annotate.helpers import cut_off_video, label, open_project
+from tests.helpers import RATE, make_media
 
 FIRST = {"video": "dog/0.mp4", "annotator": "a"}
 EVENT = {"verdict": "event", "label": "dog", "onset_s": 1, "offset_s": 3, "has_music": True, "audio_irrelevant": False}
@@ -125,6 +126,64 @@ def test_a_second_annotator_sees_the_first_entry_only_after_answering(client):
     assert skipped["others"] == []
     answered = save(client, annotator="b", replacing=skipped["own"]["revision"]).json
     assert [entry["annotator"] for entry in answered["others"]] == ["a"]
+
+
+def test_the_outcome_is_told_only_after_answering(client):
+    save(client)
+    assert save(client, annotator="b", offset_s=4).json["differences"] == ["the end"]
+    unanswered = client.get("/api/video", query_string=FIRST | {"annotator": "c"}).json
+    assert (unanswered["state"], unanswered["differences"]) == ("disputed", [])
+    assert save(client, annotator="c", offset_s=3.8).json["settled"]["offset_s"] == 3.9
+    assert client.get("/api/video", query_string=FIRST | {"annotator": "d"}).json["settled"] is None
+
+
+def test_saving_the_same_again_adds_nothing(client, project):
+    assert [save(client).status_code for _ in range(2)] == [200, 200]
+    assert len(project.store.entries_after(0)) == 1
+
+
+def test_what_the_export_would_change_is_said_on_saving(client, videos):
+    assert save(client, onset_s=2.01).json["warnings"] == ["An event under 1 s is left out of the export."]
+    assert save(client, onset_s=0.13, offset_s=1.13, replacing=1).json["warnings"] == []
+    make_media(videos / "dog/0.mp4", np.zeros(4 * RATE), video_s=4)
+    muted = save(client).json
+    assert (muted["own"]["audio_irrelevant"], "silent" in muted["warnings"][0]) == (True, True)
+    cut_off_video(videos / "dog/0.mp4")
+    assert "within 0 to 3." in save(client, onset_s=5, offset_s=7).json["error"]
+    assert client.get("/api/video", query_string=FIRST).json["stated_s"] == 8
+
+
+def test_a_video_replaced_while_the_server_runs_is_no_longer_done(client, project, videos):
+    for name in project.folder.names:
+        label(project, name)
+    make_media(videos / "saw/4.mp4", video_s=1)
+    assert client.get("/api/find", query_string={"annotator": "a", "kind": "todo"}).json["name"] == "saw/4.mp4"
+    make_media(videos / "dog/0.mp4", video_s=2)
+    replaced = client.get("/api/video", query_string=FIRST).json
+    assert (replaced["is_replaced"], replaced["own"]) == (True, None)
+    assert replaced["progress"] == {"settled": 4, "unlabelled": 2}
+
+
+def test_the_plain_sound_is_served_in_ranges_without_an_analysis(client, videos):
+    whole = client.get("/media/plain", query_string=FIRST).data
+    sound, rate = soundfile.read(io.BytesIO(whole))
+    assert sound == pytest.approx(bgmsep.media.read_mono(videos / "dog/0.mp4", rate).clip(-1, 1), abs=1e-4)
+    assert client.get("/media/plain", query_string=FIRST, headers={"Range": "bytes=200001-"}).data == whole[200_001:]
+    assert client.get("/api/progress", query_string=FIRST).json == {"share": 0}
+
+
+def test_an_analysis_stops_part_way_when_the_page_gives_it_up(client, monkeypatch):
+    def analyse(video, wav, on_progress):
+        on_progress(0.25)
+        theirs.close()
+        on_progress(0.5)
+        on_progress(0.75)
+
+    monkeypatch.setattr(server.audio_analysis, "analyse", analyse)
+    ours, theirs = socket.socketpair()
+    with ours:
+        assert client.get("/api/sound", query_string=FIRST, environ_base={"werkzeug.socket": ours}).status_code == 408
+    assert client.get("/api/progress", query_string=FIRST).json == {"share": 0.5}
 
 
 def test_a_suggestion_is_stored_apart_and_labels_nothing(client, project):

@@ -1,20 +1,19 @@
 """The report in a real browser."""
 
 import re
-import shutil
 
 import pytest
 import soundfile
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from bgmsep import Findings, Job
 from bgmsep.report import page as report
 from bgmsep.report.page import Line, write_report
 from tests.helpers import RATE
+from tests.pages import tabs_of
 
 FILES, FAILED, TOP = 25_000, 25, 3
 AWKWARD = "</script><img src=x onerror=alert(1)>狗叫.wav"
-expect.set_options(timeout=30_000)
 
 
 def share(number):
@@ -46,24 +45,11 @@ def address(tmp_path_factory, mixture, event):
     return (folder / "report.html").as_uri()
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
 @pytest.fixture
-def page(browser, address):
+def page(chromium, address):
     """No script may fail, and nothing may be fetched."""
-    faults = []
-    with browser.new_page(viewport={"width": 1366, "height": 650}) as page:
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda sent: sent.url.startswith((address, "data:")) or faults.append(sent))
-        page.goto(address)
-        yield page
-    assert faults == []
+    with tabs_of(chromium, own=(address, "data:")) as open_tab:
+        yield open_tab(address)
 
 
 def column(page, number):

@@ -1,146 +1,148 @@
-// The form, the keys and the moves between videos. Whatever users wrote is set as text, never as markup.
-import { address, ask as askServer } from "/web/ask.js";
+// The keys, the saves and the moves between videos. One gesture makes one change, which is shown and can be undone.
+import { Latest, address, ask as askServer } from "/web/ask.js";
 import { Player } from "/web/player.js";
 import { Timeline } from "/web/timeline.js";
+import { Form } from "./form.js";
 import { Sound } from "./sound.js";
+import { VERDICTS, inWords, outcomeOf, showStanding } from "./standing.js";
 
-const STATES = {
-  unlabelled: "Unlabelled", second: "Wants a second annotator", disputed: "Disputed: wants another annotator", settled: "Done",
-};
-const STATUSES = { suggested: "Suggested by bgmsep; not saved", edited: "Not saved", saved: "Saved", empty: "" };
-const VERDICTS = { none: "no event", skip: "skipped" };
+const GLANCE_MS = 700; // a verdict this soon after a video appears was meant for the one before
+const PROGRESS_MS = 1000;
 
 const $ = (id) => document.getElementById(id);
+const rounded = (seconds) => Number(seconds.toFixed(2));
 const sound = new Sound();
-const timeline = new Timeline($("timeline"), sound.audio, { onDrag: (onset, offset) => edit({ onset, offset }) });
+const timeline = new Timeline($("timeline"), sound.audio, { onDrag: (start, end) => edit({ onset: rounded(start), offset: rounded(end) }) });
 const player = new Player($("video"), $("video-note"), sound.audio);
+const form = new Form(timeline);
+const analyses = new Latest(), preparations = new Latest();
 
-let annotator, video, suggestion, status, lastLabel = "", busy = false;
-let latestAnalysis; // the latest request for a sound; answers to earlier ones are dropped
-let touched = new Set(); // the fields that a late suggestion must leave alone
+let annotator, video, analysis, prepared, lastLabel = "";
+let replacing; // the revision of the user's entry that the form started from
+let refusedVerdict; // what another tab's entry stood in the way of
+let steps = []; // to undo: the form's `state` before each, and for a save its `video` and the `entry` that it replaced
+const written = new Map(); // the revision that this tab last saved for each video
+let typedIn; // the field whose typing is the latest step
+let queue = Promise.resolve(), waiting = 0, glance;
 
-const ask = (path, query, entry) => askServer(path, { annotator, ...query }, { send: entry });
+const ask = (path, query, options) => askServer(path, { annotator, ...query }, options);
 
-function say(text, { good = false } = {}) {
-  Object.assign($("message"), { textContent: text, className: good ? "news" : "" });
+/** An error, unless `kind` is "news" or "warning". */
+function say(text, kind = "") {
+  Object.assign($("message"), { textContent: text, className: kind });
 }
 
-/** One save or move at a time, so that a second key press cannot land on the next video. */
-async function act(action) {
-  if (busy) return;
-  busy = true;
-  say("");
-  await action().catch((error) => say(error.message));
-  busy = false;
+/** Saves and moves run one at a time, in order. */
+function act(action) {
+  waiting++;
+  return (queue = queue.then(() => (say(""), action())).catch((error) => say(error.message)).finally(() => waiting--));
 }
 
-function setStatus(next) {
-  status = $("status").dataset.is = $("timeline").dataset.is = next;
-  const verdict = next === "saved" && VERDICTS[video.own.verdict];
-  $("status").textContent = STATUSES[next] + (verdict ? `: ${verdict}` : "");
+/** For a moment, take no verdict. */
+function holdVerdicts(hold = true) {
+  clearTimeout(glance);
+  glance = hold && setTimeout(holdVerdicts, GLANCE_MS, false);
+  for (const id of ["save-next", "save", "none"]) $(id).ariaDisabled = hold;
 }
 
-function fill(values) {
-  for (const [id, value] of Object.entries(values)) {
-    if ($(id).type === "checkbox") $(id).checked = value;
-    else $(id).value = typeof value === "number" ? Number(value.toFixed(2)) : value;
-  }
-  const [start, end] = [$("onset").valueAsNumber, $("offset").valueAsNumber];
-  timeline.mark(start < end ? [{ start, end }] : []);
+function setSteps(next) {
+  [steps, typedIn] = [next, null];
+  $("undo").disabled = !steps.length;
 }
 
-function edit(values, ...typed) {
+/** A change by the user: these `values`, or what is now in the `typed` field. */
+function edit(values, typed) {
   if (!video) return;
-  fill(values);
-  touched = new Set([...touched, ...Object.keys(values), ...typed]);
-  setStatus("edited");
+  if (!typed || typed !== typedIn) setSteps([...steps, { state: form.state }]);
+  typedIn = typed?.type === "text" ? typed : null;
+  form.set({ values, status: "edited", touched: [...new Set([...form.state.touched, ...(typed ? [typed.id] : Object.keys(values))])] });
+  holdVerdicts(false);
 }
 
 function markHere(id) {
-  const now = sound.audio.currentTime, [start, end] = [$("onset").valueAsNumber, $("offset").valueAsNumber];
   if (!video?.duration_s) return;
-  edit(id === "onset" ? { onset: now, offset: end > now ? end : video.duration_s } : { onset: start < now ? start : 0, offset: now });
+  const now = rounded(sound.audio.currentTime), [start, end] = form.span;
+  edit(id === "onset" ? { onset: now, offset: end > now ? end : rounded(video.duration_s) } : { onset: start < now ? start : 0, offset: now });
 }
 
-function showStanding() {
-  const { unlabelled = 0, second = 0, disputed = 0, settled = 0 } = video.progress;
-  const total = unlabelled + second + disputed + settled, count = (number) => number.toLocaleString("en");
-  Object.assign($("bar"), { max: total, value: total - unlabelled });
-  $("progress").textContent = `${count(total - unlabelled)} of ${count(total)} labelled`
-    + (second ? ` · ${count(second)} for a second annotator` : "") + (disputed ? ` · ${count(disputed)} disputed` : "");
-  $("name").textContent = video.name;
-  $("facts").textContent = `Video ${count(video.position)}` + (video.problem ? "" : ` · ${video.duration_s.toFixed(2)} s`);
-  [$("state").textContent, $("state").dataset.is] = [STATES[video.state], video.state];
-  $("classes").replaceChildren(...video.classes.map((name) => new Option(name)));
-  $("entries").replaceChildren();
-  if (video.own) addRow(`${video.own.annotator} (you)`, video.own);
-  for (const entry of video.others) addRow(entry.annotator, entry);
-  if (suggestion) addRow("bgmsep's suggestion", suggestion).className = "suggestion";
-}
-
-function addRow(who, entry) {
-  const row = $("entries").insertRow(), flag = (value) => (value === undefined ? "" : value ? "yes" : "no");
-  const cells = entry.verdict in VERDICTS
-    ? [`(${VERDICTS[entry.verdict]})`, "", "", "", ""]
-    : [entry.label ?? "", entry.onset_s.toFixed(2), entry.offset_s.toFixed(2), flag(entry.has_music), flag(entry.audio_irrelevant)];
-  for (const text of [who, ...cells]) row.insertCell().textContent = text;
-  return row;
-}
-
-async function open(name) {
-  video = await ask("/api/video", { video: name });
-  history.replaceState(null, "", address("/", { video: name }));
-  [suggestion, touched] = [null, new Set()];
-  sound.clear();
-  timeline.show();
-  player.show(video.problem ? null : video, { video: name });
-  if (video.problem) $("video-note").textContent = video.problem;
+/** Put the user's stored entry in the form. */
+function showOwn() {
   const own = video.own?.verdict === "event" ? video.own : null;
-  fill({
+  const values = {
     label: own?.label || video.label || lastLabel,
     onset: own?.onset_s ?? "",
     offset: own?.offset_s ?? "",
     music: own?.has_music ?? false,
     irrelevant: own?.audio_irrelevant ?? video.has_sound === false,
-  });
-  setStatus(video.own ? "saved" : "empty");
-  showStanding();
-  $("clock").textContent = "";
-  $("sound-note").textContent = video.problem ? "This file cannot be read. K skips it." : "Analysing…";
-  if (!video.problem) analyse(video.name);
+  };
+  form.set({ values, status: video.own ? "saved" : "empty", touched: [], detail: VERDICTS[video.own?.verdict] });
+  [replacing, $("conflict").hidden] = [video.own?.revision ?? 0, true];
+  offer();
 }
 
-async function analyse(name) {
-  const turn = (latestAnalysis = Symbol());
+/** Fill in what the analysis found, where the user has given nothing. */
+function offer() {
+  if (timeline.isDragging) return window.addEventListener("pointerup", offer, { once: true });
+  const { suggestion, is_silent } = analysis ?? {}, { status, touched } = form.state;
+  showStanding(video, suggestion);
+  if (video.own && video.own.verdict !== "skip") return;
+  const found = suggestion ? { onset: rounded(suggestion.onset_s), offset: rounded(suggestion.offset_s), music: suggestion.has_music } : {};
+  const values = Object.entries(is_silent ? { irrelevant: true } : found).filter(([id]) => !touched.includes(id));
+  form.set({ values: Object.fromEntries(values), status: suggestion && status !== "edited" ? "suggested" : status });
+}
+
+/** `record` is how the browser's history takes the move. */
+async function open(name, record = video && video.name !== name ? "pushState" : "replaceState") {
+  video = await ask("/api/video", { video: name });
+  history[record](null, "", address("/", { video: name }));
+  const signal = analyses.next(), query = { video: name };
+  if (prepared !== name) preparations.next();
+  analysis = null;
+  setSteps(steps.filter((step) => step.video));
+  sound.open(!video.problem && address("/media/plain", query));
+  timeline.show(video.duration_s, video.problem ? null : sound.picture);
+  player.show(video.problem ? null : video, query);
+  if (video.problem) $("video-note").textContent = video.problem;
+  showOwn();
+  holdVerdicts();
+  $("clock").textContent = "";
+  $("sound-note").textContent = video.problem ? "This file cannot be read. K skips it." : "Analysing…";
+  if (!video.problem) analyse(query, signal);
+}
+
+async function analyse(query, signal) {
+  const polls = new Latest(), timer = setInterval(async () => {
+    const { share } = await ask("/api/progress", query, { signal: AbortSignal.any([signal, polls.next()]) }).catch(() => ({}));
+    if (share) $("sound-note").textContent = `Analysing… ${Math.floor(100 * share)}%. You can play and mark the video meanwhile.`;
+  }, PROGRESS_MS);
   try {
-    const analysis = await ask("/api/sound", { video: name });
-    if (turn !== latestAnalysis || name !== video.name) return;
-    timeline.show(video.duration_s, sound.load(address("/media/sound", { video: name }), analysis.drawing, video.duration_s));
-    $("sound-note").textContent = video.has_sound ? "" : "This video has no sound.";
-    suggestion = analysis.suggestion;
-    const offered = suggestion && !video.own ? { onset: suggestion.onset_s, offset: suggestion.offset_s, music: suggestion.has_music } : {};
-    fill(Object.fromEntries(Object.entries(offered).filter(([id]) => !touched.has(id))));
-    if (suggestion && status === "empty") setStatus("suggested");
-    showStanding();
-    prepareNext();
+    analysis = await ask("/api/sound", query, { signal });
+    sound.complete(address("/media/sound", query), analysis.drawing, video.duration_s);
+    timeline.repaint();
+    $("sound-note").textContent = analysis.is_silent ? "This video has no sound." : "";
+    offer();
+    prepareNext(signal);
   } catch (error) {
-    if (turn === latestAnalysis && name === video.name) $("sound-note").textContent = error.message;
+    if (!signal.aborted) $("sound-note").textContent = error.message;
+  } finally {
+    clearInterval(timer);
+    polls.next();
   }
 }
 
-async function prepareNext() {
+async function prepareNext(signal) {
   try {
-    const { name } = await ask("/api/find", { kind: $("kind").value, after: video.name });
-    if (name) await fetch(address("/api/sound", { video: name }), { method: "HEAD" });
+    prepared = (await ask("/api/find", { kind: $("kind").value, after: video.name }, { signal })).name;
+    if (prepared) await ask("/api/sound", { video: prepared }, { method: "HEAD", signal: preparations.next() });
   } catch {} // reported when that video's turn comes
 }
 
-const mayLeave = () => status !== "edited" || confirm("Leave this video without saving your changes?");
+const mayLeave = () => form.state.status !== "edited" || confirm("Leave this video without saving your changes?");
 
 async function go(query, otherwise) {
   const { name } = await ask("/api/find", { after: video?.name ?? "", ...query });
-  if (!name) return say(otherwise, { good: true });
-  if (mayLeave()) await open(name);
+  if (!name) $("message").textContent ? $("message").append(" ", otherwise) : say(otherwise, "news");
+  else if (mayLeave()) await open(name);
 }
 
 const next = () => go({ kind: $("kind").value }, {
@@ -149,27 +151,75 @@ const next = () => go({ kind: $("kind").value }, {
   skipped: "No video is skipped.",
 }[$("kind").value]);
 
+async function store({ name, fingerprint }, entry, revision) {
+  const answer = await ask("/api/video", { video: name }, { send: { ...entry, annotator, fingerprint, replacing: revision } });
+  written.set(name, answer.own?.revision ?? 0);
+  return answer;
+}
+
+/** Gives whether to move on: not from something that the user should see. */
 async function save(verdict) {
-  const entry = {
-    annotator, verdict, label: $("label").value, onset_s: $("onset").valueAsNumber, offset_s: $("offset").valueAsNumber,
-    has_music: $("music").checked, audio_irrelevant: $("irrelevant").checked,
-    fingerprint: video.fingerprint, replacing: video.own?.revision ?? 0,
-  };
-  const before = touched;
+  const { state } = form, before = video, entry = { verdict, ...(verdict === "event" && form.event(video)) }, earlierSteps = steps;
   try {
-    video = await ask("/api/video", { video: video.name }, entry);
-    if (verdict === "event") lastLabel = video.own.label;
-    else fill({ onset: "", offset: "" });
-    if (touched === before) setStatus("saved"); // else it was edited again meanwhile
+    video = await store(video, entry, replacing);
   } catch (error) {
-    if (error.status === 409) {
-      video = await ask("/api/video", { video: video.name });
-      setStatus("edited");
-    }
-    throw error;
-  } finally {
-    showStanding();
+    if (error.status !== 409) throw error;
+    [video, refusedVerdict, $("conflict").hidden] = [await ask("/api/video", { video: video.name }), verdict, false];
+    form.set({ status: "edited" });
+    showStanding(video, analysis?.suggestion);
+    $("conflict").scrollIntoView({ block: "nearest" });
+    throw new Error(`${error.message}; keep or replace it, under the video`);
   }
+  const isNew = video.own.revision !== before.own?.revision, isEditedSince = steps !== earlierSteps;
+  if (isNew) setSteps(steps.toSpliced(earlierSteps.length, 0, { state, video: before, entry: before.own ?? { verdict: "withdrawn" } }));
+  if (verdict === "event") lastLabel = video.own.label;
+  const edited = form.state;
+  showOwn();
+  if (isEditedSince) form.set(edited);
+  const needsLook = video.warnings.length > 0 || video.differences.length > 0;
+  say([`Saved ${video.name}: ${inWords(video.own)}.`, ...video.warnings, outcomeOf(video)].join(" ").trim(), needsLook ? "warning" : "news");
+  if (needsLook && isNew) holdVerdicts();
+  return !(needsLook && isNew);
+}
+
+/** A verdict counts only for a video that has been in view, and never as a double click's second half. */
+function decide(verdict, event, then) {
+  if (!video || waiting || event.detail > 1) return;
+  // A skip never replaces an entry, and records nothing about a video that has only flashed by.
+  if (verdict === "skip" && (glance || video.own || !video.fingerprint)) return act(next);
+  if (!glance) act(async () => (await save(verdict)) && then?.());
+}
+
+async function undo() {
+  const step = steps.at(-1);
+  if (!step || (step.video && !mayLeave())) return;
+  if (step.video) {
+    const { name } = step.video;
+    const answer = await store(step.video, step.entry, written.get(name)).catch((error) => {
+      if (error.status) setSteps(steps.filter((other) => other.video?.name !== name)); // refused for good
+      throw error;
+    });
+    if (name === video.name) video = answer;
+    else await open(name);
+    showOwn();
+    say(`Undone. ${name} ${video.own ? `has your earlier entry again: ${inWords(video.own)}` : "has no entry of yours"}.`, "news");
+  }
+  setSteps(steps.filter((other) => other !== step));
+  if (!step.video || step.state.status === "edited") form.set(step.state);
+  offer();
+}
+
+function resolveConflict(action) {
+  if (waiting || $("conflict").hidden) return;
+  setSteps(steps.filter((step) => step.video?.name !== video.name).map((step) => (step.video ? step : { state: { ...step.state, status: "edited" } })));
+  act(action);
+}
+
+async function goBack() {
+  const name = new URLSearchParams(location.search).get("video");
+  if (!name || name === video.name) return;
+  if (mayLeave()) await open(name, "replaceState");
+  else history.pushState(null, "", address("/", { video: video.name }));
 }
 
 async function start() {
@@ -187,6 +237,7 @@ async function changeAnnotator() {
   if (name && mayLeave()) {
     await ask("/api/video", { video: video.name, annotator: name }); // refuses a name that cannot be stored
     sessionStorage.annotator = annotator = name;
+    setSteps([]);
     await open(video.name);
   }
 }
@@ -195,13 +246,16 @@ const CLICKS = {
   previous: () => act(() => go({ kind: "any", back: 1 })),
   following: () => act(() => go({ kind: "any" })),
   next: () => act(next),
-  save: () => act(() => save("event")),
-  "save-next": () => act(() => save("event").then(next)),
-  none: () => act(() => save("none").then(next)),
-  skip: () => act(() => (video.own || !video.fingerprint ? next() : save("skip").then(next))), // never undoes an entry
+  save: (event) => decide("event", event),
+  "save-next": (event) => decide("event", event, next),
+  none: (event) => decide("none", event, next),
+  skip: (event) => decide("skip", event, next),
+  undo: () => act(undo),
+  keep: () => resolveConflict(() => (setSteps([...steps, { state: form.state }]), showOwn())),
+  replace: () => resolveConflict(() => ((replacing = video.own?.revision ?? 0), save(refusedVerdict))),
   play: () => sound.toggle(),
   video: () => sound.toggle(),
-  "play-event": () => sound.play($("onset").valueAsNumber || 0, $("offset").valueAsNumber || undefined),
+  "play-event": () => sound.play(form.span[0] || 0, form.span[1] || undefined),
   "zoom-in": () => timeline.zoom(2),
   "zoom-out": () => timeline.zoom(0.5),
   cleaned: () => {
@@ -221,18 +275,19 @@ const KEYS = {
   ArrowRight: (event) => timeline.seek(sound.audio.currentTime + (event.shiftKey ? 1 : 0.04)),
 };
 for (const control of document.querySelectorAll("button[data-key]")) {
-  KEYS[control.dataset.key] = (event) => event.repeat || CLICKS[control.id]();
+  KEYS[control.dataset.key] = (event) => event.repeat || CLICKS[control.id](event);
 }
 
 function onKey(event) {
   const { target } = event, key = event.key === " " ? "Space" : event.key?.length === 1 ? event.key.toUpperCase() : event.key;
   const typing = target.matches("select, input:not([type=checkbox])");
-  if (event.isComposing || event.metaKey || event.ctrlKey !== event.altKey) return; // both together are AltGr
-  if (key === "Enter" && target.id === "search") {
-    target.blur();
-    return act(() => go({ kind: "any", text: target.value }, "No video has that in its name."));
+  const isUndo = key === "Z" && !event.shiftKey && !event.altKey; // with Ctrl or Cmd too
+  if (event.isComposing || (!isUndo && (event.metaKey || event.ctrlKey !== event.altKey))) return; // both together are AltGr
+  if (key === "Enter" && target.id === "search") { // it keeps the focus, for the next match
+    return event.repeat || act(() => go({ kind: "any", text: target.value }, "No video has that in its name."));
   }
-  if (key === "Escape" || (typing && key === "Enter")) target.blur();
+  if (key === "Escape" || (typing && key === "Enter" && !event.repeat)) target.blur();
+  if (typing && key === "Enter" && !$("entry").contains(target)) holdVerdicts();
   const isNative = typing ? !(key === "Enter" && $("entry").contains(target))
     : target.matches(key === "Enter" ? "button" : "button, input") && ["Enter", "Space"].includes(key);
   if (isNative || !(key in KEYS)) return;
@@ -245,10 +300,12 @@ for (const [id, handler] of Object.entries(CLICKS)) $(id).addEventListener("clic
 document.addEventListener("pointerup", () => setTimeout(() => document.querySelector("button:focus, [type=checkbox]:focus")?.blur()));
 $("timeline").addEventListener("pointerdown", () => document.activeElement.blur(), true);
 $("kind").addEventListener("change", (event) => event.target.blur());
-$("entry").addEventListener("input", (event) => edit({}, event.target.id));
+$("entry").addEventListener("input", (event) => edit({}, event.target));
+$("entry").addEventListener("focusout", () => (typedIn = null));
 $("annotator").addEventListener("change", () => act(changeAnnotator).then(() => ($("annotator").value = annotator)));
 document.addEventListener("keydown", onKey);
-window.addEventListener("beforeunload", (event) => status === "edited" && event.preventDefault());
+window.addEventListener("beforeunload", (event) => form.state.status === "edited" && event.preventDefault());
+window.addEventListener("popstate", () => act(goBack));
 sound.audio.addEventListener("timeupdate", () => ($("clock").textContent = `${sound.audio.currentTime.toFixed(2)} s`));
 for (const event of ["play", "pause", "emptied"]) {
   sound.audio.addEventListener(event, () => ($("play").textContent = sound.audio.paused ? "Play" : "Pause"));

@@ -5,24 +5,32 @@ export class Sound {
   audio = new Audio();
   #channel = 0; // the file's first channel is the original sound, and its second is the cleaned
   #stopAt = Infinity;
-  #splitter;
+  #splitter; #drawing;
+
+  /** For the timeline. */
+  picture = { loudest: [1, 1], at: () => ({ drawing: this.#drawing, weights: [1 - this.#channel, this.#channel] }) };
 
   constructor() {
     this.audio.addEventListener("play", () => (this.#route(), this.#watch()));
     this.audio.addEventListener("pause", () => (this.#stopAt = Infinity));
   }
 
-  clear() {
+  /** Start on a video's plain sound, which has one channel and no drawing; or on none. */
+  open(url) {
     this.audio.pause();
     this.audio.removeAttribute("src");
     this.audio.load();
+    if (url) this.audio.src = url;
+    [this.#drawing, this.#stopAt] = [null, Infinity];
   }
 
-  /** `drawn` is the server's drawing of the file at `url`. Gives the picture. */
-  load(url, drawn, duration) {
-    const drawing = new Drawing(drawn, 0, duration);
-    this.audio.src = url;
-    return { loudest: drawing.loudest, at: () => ({ drawing, weights: [1 - this.#channel, this.#channel] }) };
+  /** Carry on in the file with both channels, of which `drawn` is the server's drawing. */
+  complete(url, drawn, duration) {
+    const { currentTime, paused } = this.audio;
+    this.#drawing = new Drawing(drawn, 0, duration);
+    this.picture.loudest = this.#drawing.loudest;
+    Object.assign(this.audio, { src: url, currentTime });
+    if (!paused) this.play(undefined, this.#stopAt);
   }
 
   play(start, end = Infinity) {
@@ -52,6 +60,6 @@ export class Sound {
       this.#splitter = context.createMediaElementSource(this.audio).connect(context.createChannelSplitter(2));
     }
     this.#splitter.disconnect();
-    this.#splitter.connect(this.#splitter.context.destination, this.#channel);
+    this.#splitter.connect(this.#splitter.context.destination, this.#drawing ? this.#channel : 0);
   }
 }

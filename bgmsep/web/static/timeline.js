@@ -65,6 +65,10 @@ export class Timeline {
     return [scrollLeft * scale, (scrollLeft + clientWidth) * scale];
   }
 
+  get isDragging() {
+    return Boolean(this.#drag);
+  }
+
   repaint() {
     this.#isStale = true;
     this.#schedule();
