@@ -1,9 +1,7 @@
 """What the page plays and draws of a video's audio, and what bgmsep suggests about it."""
 
-import itertools
 import math
-import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -46,16 +44,6 @@ def analyse(
     onset_s, offset_s = loudest_stretch(cleaned if cleaned.sum() > 0.01 * original.sum() else original)
     has_music = any(start < offset_s and onset_s < end for start, end in separator.findings(recording).music_spans)
     return Suggestion(round(onset_s, 2), min(round(offset_s, 2), video.duration_s), has_music)
-
-
-def plain_wav(video: VideoSource) -> tuple[int, Iterator[bytes]]:
-    """The size and the bytes of the original sound as a mono WAV file, which is decoded as it is read."""
-    rate = video.sample_rate
-    size = 2 * round(video.duration_s * rate)
-    form = struct.pack("<IHHIIHH", 16, 1, 1, rate, 2 * rate, 2, 16)
-    header = struct.pack("<4sI8s20s4sI", b"RIFF", 36 + size, b"WAVEfmt ", form, b"data", size)
-    blocks = ((32767 * downmix(block).clip(-1, 1)).astype("<i2").tobytes() for block in video.blocks(video.duration_s))
-    return len(header) + size, itertools.chain([header], blocks)
 
 
 def loudest_stretch(power: np.ndarray) -> Span:

@@ -9,6 +9,7 @@ from werkzeug import Response as BaseResponse
 
 from avel.annotate import audio_analysis
 from avel.annotate.entries import SHORTEST_EVENT_S, Entry, State, checked_name, differences
+from avel.annotate.plain_sound import PlainWav
 from avel.annotate.project import Project
 from avel.annotate.store import StaleError
 from avel.annotate.video_file import CutOffVideo, is_silent, open_video
@@ -149,10 +150,10 @@ def _add_sound(app: Flask, project: Project, scratch: Path) -> None:
 
     @app.get("/media/plain")
     def plain_sound() -> BaseResponse:
-        size, parts = audio_analysis.plain_wav(open_video(project.folder.file(_video(project))))
-        headers = {"Content-Length": str(size), "Cache-Control": "no-store"}
-        response = Response(parts, headers=headers, mimetype="audio/wav", direct_passthrough=True)
-        return response.make_conditional(request, accept_ranges=True, complete_length=size)
+        wav = PlainWav(open_video(project.folder.file(_video(project))))
+        headers = {"Content-Length": str(wav.size), "Cache-Control": "no-store"}
+        response = Response(wav, headers=headers, mimetype="audio/wav", direct_passthrough=True)
+        return response.make_conditional(request, accept_ranges=True, complete_length=wav.size)
 
     @app.get("/media/sound")
     def sound() -> Response:

@@ -87,7 +87,7 @@ class Store:
             if latest[1:-1] == entry[1:-1]:
                 return
             if replacing != (0 if latest.verdict == WITHDRAWN else latest.revision):
-                raise StaleError(f"nothing was changed: another tab has changed your entry for {video}")
+                raise StaleError(f"not saved: another tab has changed your entry for {video}")
             database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             values = (video, fingerprint, *entry[:-1], None)
             database.execute(f"INSERT INTO entries ({_COLUMNS}) VALUES ({', '.join('?' * len(values))})", values)

@@ -34,7 +34,7 @@ class Folder:
             raise InputError(f"{path} holds no video; {remedy}")
         self.names = list(self._files)
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: object) -> bool:
         return name in self._files
 
     def file(self, name: str) -> Path:

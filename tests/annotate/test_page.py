@@ -230,6 +230,7 @@ def test_awkward_videos_can_be_labelled_or_passed(tabs, tmp_path, monkeypatch):
         assert page.evaluate("channelsPlayed") == [1, 0]
         page.keyboard.press("x")
         expect(page.locator("#video-note")).to_contain_text("cannot read")
+        wait(page, "empty", "b.mp4")
         page.keyboard.press("k")
         wait(page, "empty", "c.mov")
         until(page, lambda: page.evaluate(BRIGHTNESS) > 200)

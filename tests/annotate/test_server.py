@@ -165,10 +165,14 @@ def test_a_video_replaced_while_the_server_runs_is_no_longer_done(client, projec
 
 
 def test_the_plain_sound_is_served_in_ranges_without_an_analysis(client, videos):
+    make_media(videos / "dog/0.mp4", scene.music(6), codec="alac", video_s=7)
     whole = client.get("/media/plain", query_string=FIRST).data
     sound, rate = soundfile.read(io.BytesIO(whole))
-    assert sound == pytest.approx(bgmsep.media.read_mono(videos / "dog/0.mp4", rate).clip(-1, 1), abs=1e-4)
-    assert client.get("/media/plain", query_string=FIRST, headers={"Range": "bytes=200001-"}).data == whole[200_001:]
+    expected = np.pad(bgmsep.media.read_mono(videos / "dog/0.mp4", rate), (0, rate))
+    np.testing.assert_allclose(sound, expected, atol=1e-4)
+    for start in (10, 10 * rate + 1, 13 * rate + 1):
+        part = client.get("/media/plain", query_string=FIRST, headers={"Range": f"bytes={start}-"})
+        assert (part.status_code, part.data == whole[start:]) == (206, True)
     assert client.get("/api/progress", query_string=FIRST).json == {"share": 0}
 
 

@@ -141,7 +141,7 @@ const mayLeave = () => form.state.status !== "edited" || confirm("Leave this vid
 
 async function go(query, otherwise) {
   const { name } = await ask("/api/find", { after: video?.name ?? "", ...query });
-  if (!name) $("message").textContent ? $("message").append(" ", otherwise) : say(otherwise, "news");
+  if (!name) say(`${$("message").textContent} ${otherwise}`.trim(), $("message").className || "news"); // after a save's
   else if (mayLeave()) await open(name);
 }
 
@@ -211,7 +211,7 @@ async function undo() {
 
 function resolveConflict(action) {
   if (waiting || $("conflict").hidden) return;
-  setSteps(steps.filter((step) => step.video?.name !== video.name).map((step) => (step.video ? step : { state: { ...step.state, status: "edited" } })));
+  setSteps(steps.filter((step) => step.video && step.video.name !== video.name)); // the others led to an outdated entry
   act(action);
 }
 
