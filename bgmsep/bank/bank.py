@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 import bgmsep
 from bgmsep.backend.transfers import Resident
 from bgmsep.bank import database, instruments
-from bgmsep.bank.tracks import EncodedTrack, StoredTracks, Track, audio_digest, encode_file, store
+from bgmsep.bank.tracks import EncodedTrack, StoredTracks, Track, encode_file, store
 from bgmsep.dsp.bands import BANDS
 from bgmsep.dsp.templates import LONGEST_SOUND_S, MOST_TEMPLATES, RATE, Cluster, describe, summarise
 from bgmsep.errors import BankError
@@ -236,12 +236,6 @@ class Bank:
             counts = dict(database.optional_rows(self._connection, "learned"))
             rows = self._connection.execute("SELECT id, digest FROM tracks")
             return {number: counts[hashed] for number, hashed in rows if hashed in counts}
-
-    def holds_track(self, path: Path) -> bool:
-        """Whether this file's audio is, sample for sample, one of the tracks."""
-        hashed = audio_digest(path)
-        with database.reporting(self.path):
-            return bool(self._connection.execute("SELECT 1 FROM tracks WHERE digest = ?", (hashed,)).fetchall())
 
     def sound_digests(self) -> set[str]:
         """The `sound_digest` of every recording that a class was learned from."""

@@ -231,11 +231,6 @@ def encode(track: Prepared) -> EncodedTrack:
     return EncodedTrack(row, companded.astype(np.uint8).tobytes(), track.fingerprints.astype("<u8").tobytes(), blocks)
 
 
-def audio_digest(path: Path) -> str:
-    """The hash that a bank would hold for this file as a track."""
-    return hashlib.sha256(_pcm(prepare_file(path)).data).hexdigest()
-
-
 def _pcm(track: Prepared) -> np.ndarray:
     return np.rint(track.audio.T * 32767).astype("<i2", order="C")
 

@@ -140,6 +140,7 @@ class FolderJob:
             "has_music": options.has_music,
             "track": options.track,
             "part": [options.start_s, options.end_s] if options.is_part else None,
+            **options.range_settings,
         }
 
     def _entry(self, job: Job) -> Entry:

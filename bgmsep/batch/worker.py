@@ -103,6 +103,6 @@ def _load(options: Options, threads: int, identity: tuple[tuple[str, Any], ...])
     threadpool_limits(1, "blas")  # the workers fill the cores, and results must not depend on their number
     separator = Separator(options, threads=threads)
     own = separator.identity() if identity else {}
-    if differing := [key for key, value in identity if own.get(key, value) != value]:
+    if differing := [key for key, value in identity if own.get(key) != value]:
         raise BgmsepError(f"a worker has another {differing[0]} than this machine; make them the same and rerun")
     return separator

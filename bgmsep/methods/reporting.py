@@ -42,10 +42,10 @@ def report_other_music(clips: Clips, music_active: Array) -> Deferred:
 def _span_reader(clips: Clips) -> Callable[[np.ndarray], list[tuple[Span, ...]]]:
     """Turns flags (clips, frames) into each clip's spans, and holds none of the clips' memory."""
     hop_s, durations_s = clips.stft.hop_samples / clips.sample_rate, np.divide(clips.lengths, clips.sample_rate)
-    return lambda flags: [_spans(row, hop_s, end_s) for row, end_s in zip(flags, durations_s, strict=True)]
+    return lambda flags: [flagged_spans(row, hop_s, end_s) for row, end_s in zip(flags, durations_s, strict=True)]
 
 
-def _spans(flags: np.ndarray, hop_s: float, end_s: float) -> tuple[Span, ...]:
+def flagged_spans(flags: np.ndarray, hop_s: float, end_s: float) -> tuple[Span, ...]:
     edges = (np.flatnonzero(np.diff(flags, prepend=False, append=False)) - 0.5) * hop_s
     return tuple((start, end) for start, end in edges.clip(0, end_s).reshape(-1, 2).tolist())
 

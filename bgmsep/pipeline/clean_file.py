@@ -20,6 +20,7 @@ from bgmsep.pipeline.chunks import CHUNK_S
 from bgmsep.pipeline.job import Job
 from bgmsep.pipeline.meter import Meter, Progress
 from bgmsep.pipeline.options import Options
+from bgmsep.pipeline.own_track import check_not_own_track
 from bgmsep.pipeline.recording import Recording
 from bgmsep.pipeline.separator import Separator, separator_for
 from bgmsep.support.files import PathLike, Snapshot, check_outputs, draft_beside, publishing, writing
@@ -129,7 +130,7 @@ def write_drafts(
             progress=meter.written,
         )
         results = [future.result() for future in separating]
-        _check_not_own_track(job, separator, sound, results[0][0])
+        notes += check_not_own_track(job.source, sound.duration_s, separator.guide, results[0][0])
         if name := job.music_output:
             kind = target if name.suffix == job.output.suffix else Target.named(name)
             said = write_like(
@@ -166,19 +167,6 @@ def _lowerable(sound: AudioStream, options: Options, separator: Separator) -> Ca
         return None
     first = round(options.start_s * sound.sample_rate)
     return lambda start, samples: envelope.at_full_strength().gains(first + start, samples)
-
-
-def _check_not_own_track(job: Job, separator: Separator, sound: AudioStream, found: Findings) -> None:
-    """A file that is itself one of the bank's tracks cancels to silence, event and all."""
-    bank, heard = separator.guide.bank, {match.name for match in found.tracks}
-    alike = (
-        t for t in (bank.tracks if bank and heard else ()) if t.name in heard and t.sample_rate == sound.sample_rate
-    )
-    if bank and any(abs(track.duration_s - sound.duration_s) < 1 for track in alike) and bank.holds_track(job.source):
-        raise InputError(
-            f"{job.source} is itself a track of the bank, and would cancel to silence; "
-            "to get the music out of clips, use `bgmsep bank learn` or --learn-tracks"
-        )
 
 
 def _over_tracks(sounds: list[AudioStream], found: list[Findings]) -> Findings:

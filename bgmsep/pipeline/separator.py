@@ -146,7 +146,6 @@ class Separator:
             "bank": guide.bank and guide.bank.digest,
             "reference": " ".join(digest(Path(song)) for song in options.reference) or None,
             "all_music": options.all_music,
-            **options.range_settings,
             **self._examples.settings,
         }
 

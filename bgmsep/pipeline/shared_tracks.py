@@ -7,7 +7,7 @@ import numpy as np
 
 from bgmsep.backend.arrays import power
 from bgmsep.dsp.smoothing import ramp
-from bgmsep.methods.reporting import _spans
+from bgmsep.methods.reporting import flagged_spans
 from bgmsep.pipeline.common_music import Verdict, judge
 from bgmsep.pipeline.engine import AnyEngine, Result
 from bgmsep.pipeline.packing import ChunkRequest
@@ -98,7 +98,7 @@ class SharingEngine:
         # It may be another of the file's audio tracks.
         if music.shape != audio.shape or not np.std(audio[:, ::_STEP].mean(0) - probe) < 0.03 * probe.std():
             return next(self.blind([request]))
-        spans = _spans(trust[0] > 0.5, _STEP / request.sample_rate, audio.shape[1] / request.sample_rate)
+        spans = flagged_spans(trust[0] > 0.5, _STEP / request.sample_rate, audio.shape[1] / request.sample_rate)
         found = []
         if self.has_tracks or trust.min() < 1:
             if (blind := next(self.blind([request]))).findings.tracks or not spans:

@@ -13,6 +13,7 @@ from bgmsep.backend.arrays import HUGE, TINY, Array, as_float, at_least, fused, 
 from bgmsep.backend.transfers import constant, like, upload
 from bgmsep.dsp import bands
 from bgmsep.dsp.convolution import convolve
+from bgmsep.dsp.fourier import irfft
 from bgmsep.dsp.lengths import UNPADDED, Lengths
 from bgmsep.dsp.smoothing import blur, interpolate, ramp
 from bgmsep.dsp.stft import Stft
@@ -155,7 +156,7 @@ def _filter(tracks: Array, response: Array, stft: Stft) -> Array:
     """Convolve (clips, inputs, samples) with the band responses."""
     xp, reach = namespace(tracks), stft.hop_samples
     per_bin = interpolate(xp.permute_dims(response, (0, 2, 3, 1)), _band_position(tracks, stft.bins))
-    taps = xp.roll(xp.fft.irfft(per_bin, n=stft.window_samples), reach, axis=-1)
+    taps = xp.roll(irfft(per_bin, stft.window_samples), reach, axis=-1)
     return xp.sum(convolve(tracks[:, None, ...], taps, advance=reach), axis=2)
 
 

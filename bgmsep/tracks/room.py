@@ -5,7 +5,18 @@ function; Avargel and Cohen, 2007): X(f, t) ≈ Σₖ Hₖ(f) R(f, t − k). H i
 Gaussian prior whose variance for each lag k is estimated again after each pass, and so follows the room's decay.
 """
 
-from bgmsep.backend.arrays import TINY, Array, arange_like, as_float, at_least, clip, namespace, pad, power
+from bgmsep.backend.arrays import (
+    TINY,
+    Array,
+    arange_like,
+    as_float,
+    at_least,
+    clip,
+    for_products,
+    namespace,
+    pad,
+    power,
+)
 from bgmsep.dsp.smoothing import blur
 from bgmsep.dsp.stft import Stft
 
@@ -55,7 +66,8 @@ def _lagged(source: Array) -> Array:
 def _fit_block(observed: Array, source: Array, counts: Array) -> tuple[Array, Array]:
     """H (bins, taps, channels) and its prediction (bins, frames, channels), for bins that share their prior."""
     xp = namespace(observed)
-    X, R = xp.permute_dims(observed, (1, 2, 0)), _lagged(source)
+    X, R = for_products(xp.permute_dims(observed, (1, 2, 0))), _lagged(source)
+    Rt = for_products(R.mT)
     conjugate, identity = xp.conj(R), xp.eye(R.shape[1], dtype=R.dtype, device=R.device)
     cell_power = xp.mean(power(X), axis=-1)
     floor, track_power = _CODEC_NOISE * cell_power + 1e-6 * xp.mean(cell_power) + TINY, power(source[0, ...])
@@ -67,10 +79,10 @@ def _fit_block(observed: Array, source: Array, counts: Array) -> tuple[Array, Ar
         around = blur(blur(residual, 0.0, 0.3), 0.2, 0.25)  # so that no cell sets its weight alone
         weighted = conjugate * (counts / (_REDUNDANCY * (around + floor)))[:, None, :]
         scale = xp.sqrt(variance)[:, None]  # solving for H / √variance keeps the system well conditioned
-        covariance = xp.linalg.inv(scale * (weighted @ R.mT) * scale.mT + identity)
+        covariance = xp.linalg.inv(scale * (weighted @ Rt) * scale.mT + identity)
         whitened = covariance @ (scale * (weighted @ X))
         response = scale * whitened
-        predicted = R.mT @ response
+        predicted = Rt @ response
         residual = xp.mean(power(X - predicted), axis=-1)
         # MacKay's update: each lag's energy, over how many of its coefficients the data decided.
         decided = xp.sum(1 - xp.real(xp.linalg.diagonal(covariance)), axis=0)

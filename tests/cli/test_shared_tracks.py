@@ -13,7 +13,6 @@ import soxr
 import bgmsep
 from bgmsep.batch import folder_job, learning, shared_job
 from bgmsep.pipeline.chunks import bounds, cut
-from bgmsep.pipeline.own_track import check_not_own_track
 from bgmsep.synthetic import scene
 from bgmsep.tracks.partners import Link, Stretch
 from bgmsep.tracks.survey import Clip
@@ -247,14 +246,13 @@ def test_a_file_never_cancels_itself(folder, tmp_path):
 def test_a_re_encoded_copy_is_the_same_file(folder, tmp_path, given):
     def check(audio, name):
         soundfile.write(path := tmp_path / name, soxr.resample(audio, RATE, 22_050), 22_050)
-        found = bgmsep.separate(read(path), 22_050, separator).findings
-        return check_not_own_track(path, len(audio) / RATE, separator.guide, found)
+        return bgmsep.clean_file(path, None, separator).findings.notes
 
     clip = folder[0] / "clips/0.wav"
     separator = bgmsep.Separator(**{given: bgmsep.Bank.build(music=clip) if given == "bank" else clip})
     with pytest.raises(bgmsep.InputError, match="would cancel to silence"):
         check(read(clip), "copy.mp3")
-    assert check(read(clip) + 0.1 * sound(8), "under-a-quiet-event.mp3") == []
+    assert check(read(clip) + 0.1 * sound(8), "under-a-quiet-event.mp3") == ()
     assert "nothing but" in check(read(clip)[RATE : 4 * RATE], "part.wav")[0]
 
 
