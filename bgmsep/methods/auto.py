@@ -13,6 +13,7 @@ from bgmsep.methods.template_choice import has_templates
 from bgmsep.methods.template_nmf import template_nmf
 
 _FEWEST_UNCOVERED = 12  # frames; fewer are just the end of a fade
+_EDGE = 21  # frames at a match's ends, where the track may have run out while its music plays on
 _RESIDUE = 0.02  # of a cancelled track's power; music fainter than this may be what is left of the track
 _SMOOTHING = 21  # frames on each side
 
@@ -30,7 +31,7 @@ def auto(clips: Clips, guide: Guide) -> Estimate:
         if guide.prior is None:
             return cancelled
         return cancelled._replace(findings=cancelled.deferred.plus(_other_music(clips, rest, predict(rest, guide))))
-    uncovered = _unless_few(clips.frames.zero_padding(~music_active))
+    uncovered = clips.frames.dilate(_unless_few(clips.frames.zero_padding(~music_active)), _EDGE)
     if not any_or_on_gpu(uncovered):
         return cancelled
     return cancelled.plus(_mask(rest, guide, predict(rest, guide, or_plain=True).within(uncovered)))
