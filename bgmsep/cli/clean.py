@@ -1,5 +1,6 @@
 """`bgmsep clean`: its options."""
 
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from bgmsep.cli.common import (
     Time,
     device_option,
     is_pipe,
+    is_times,
     jobs_option,
     overwrite_option,
     prior_option,
@@ -109,6 +111,12 @@ def clean(
             require_extra("plot", f"--{option}", "matplotlib", "jinja2")
     if not paths:
         raise click.UsageError("give a file or a folder to clean")
+    strays = [path for path in paths if is_times(str(path)) and not is_pipe(path)]
+    ranged = [f"--{name.removesuffix('s')}" for name in ("only", "keep", "events", "examples") if given[name]]
+    if strays and ranged:
+        raise click.UsageError(
+            f"{strays[0]} is not a file; repeat {' or '.join(ranged)} for each range, as in {ranged[0]} {strays[0]}"
+        )
     if no_prior and given["prior"]:
         raise click.UsageError("--prior and --no-prior contradict each other; give one")
     from bgmsep.support import Annotations, usable_cores
@@ -124,6 +132,7 @@ def clean(
     given |= {"prior": given["prior"] or not no_prior, "reference": tuple(dict.fromkeys(given["reference"]))}
     given["only"] = given["only"] or None
     options = bgmsep.Options(**given)
+    _check_something_left(options)
     if is_piped:
         from bgmsep.cli.clean_pipe import clean_pipe
 
@@ -137,6 +146,21 @@ def clean(
     from bgmsep.cli.clean_one import clean_one
 
     return clean_one(paths[0], Path(output) if output else None, options, **common)
+
+
+def _check_something_left(options: "bgmsep.Options") -> None:
+    from bgmsep.pipeline.ranges import Envelope
+
+    only = options.only and [one[:2] for one in options.only]
+    spans = Envelope.of(only, options.keep, 1, sample_rate=1_000_000).spans
+    if not spans:
+        raise click.UsageError(
+            f"--keep covers all of {'--only' if only else 'it'}, so nothing is left to clean; keep less"
+        )
+    if not any(on < (options.end_s or math.inf) and off > options.start_s for on, off in spans):
+        raise click.UsageError(
+            "nothing is left to clean between --from and --to; --only and --keep count from the start of the whole file"
+        )
 
 
 def _check_piped(paths: tuple[Path, ...], output: str | None, given: dict[str, Any]) -> None:

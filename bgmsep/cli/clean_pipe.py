@@ -97,6 +97,17 @@ def _clean_whole(
         _say(f"wrote {', '.join(map(str, job.outputs))}")
 
 
+@contextmanager
+def as_file(pipe: Path, track: int | None) -> Iterator[Path]:
+    """A private scratch file that holds all that comes through the pipe."""
+    name = _STANDARD_INPUT if is_standard(pipe) else pipe
+    with tempfile.TemporaryDirectory(prefix="bgmsep-") as scratch:
+        with _opened(pipe, "rb") as incoming, _naming(Path(scratch), name, Path(f"a copy of {name}")):
+            assert incoming
+            saved = _saved(incoming, Path(scratch, "input"), track)
+        yield saved
+
+
 def _saved(incoming: BufferedIOBase, path: Path, track: int | None) -> Path:
     """All that comes, as `path` with the extension of its kind."""
     draft = draft_beside(path, like=_origins(incoming)).rename(path)

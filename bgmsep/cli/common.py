@@ -73,6 +73,12 @@ class Range(click.ParamType):
         times, at, strength = value.partition("@") if self._takes_strength else (value, "", "")
         if at and not re.fullmatch(r"\d+[.,]?\d*|[.,]\d+", strength):
             self.fail(f"{strength!r} is not a strength; write a number from 0 to 1, as in 1:10-1:40@0.5", param, ctx)
+        if (pair := re.fullmatch(r"(\d+\.?\d*):(\d+\.?\d*)", times)) and float(pair[1]) < float(pair[2]):
+            self.fail(
+                f"{times!r} is one time, not a range; write {pair[1]}-{pair[2]} in seconds, or as in 1:10-1:40",
+                param,
+                ctx,
+            )
         try:
             return (*parse_range(times), float(strength.replace(",", "."))) if at else parse_range(times)
         except ValueError as error:
@@ -83,8 +89,12 @@ class FileOrRange(Range):
     name = "file|start-end"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        is_range = re.fullmatch(r"[\d:.,\s–-]+", value) and not Path(value).exists()
-        return super().convert(value, param, ctx) if is_range else Path(value)
+        return super().convert(value, param, ctx) if is_times(value) else Path(value)
+
+
+def is_times(text: str) -> bool:
+    """Whether it is written like a range, and names no file."""
+    return bool(re.fullmatch(r"[\d:.,\s–@-]+", text)) and not Path(text).exists()
 
 
 def is_standard(path: Path) -> bool:

@@ -12,7 +12,7 @@ import click
 
 import bgmsep
 from bgmsep.cli import common
-from bgmsep.cli.common import PATH, configure_stdout, print_above, printable
+from bgmsep.cli.common import PATH, configure_stdout, is_pipe, print_above, printable
 from bgmsep.support.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -40,15 +40,19 @@ _SPAN_COLUMNS = {"span_scores": "music_score", "span_levels_db": "music_level_db
 def detect(
     paths: tuple[Path, ...], format: str, threshold: float | None, track: int | None, jobs: int | None, **given: Any
 ) -> int:
-    """Say whether and where each file has music, how likely that is, and how loud."""
+    """Say whether and where each file, or standard input (-), has music, how likely that is, and how loud."""
     from bgmsep.batch.worker import file_duration_s, run_with_separator
+    from bgmsep.cli.clean_pipe import as_file
     from bgmsep.media import find_media
     from bgmsep.models.prior import Prior
     from bgmsep.pipeline.detect_music import check_threshold, detect_with, only_detect
     from bgmsep.support.threads import usable_cores
 
     check_threshold(threshold)
-    files = list(dict.fromkeys(file for path in paths for file in find_media(path)))
+    names = dict.fromkeys(file for path in paths for file in ([path] if is_pipe(path) else find_media(path)))
+    hold = click.get_current_context().with_resource
+    name_of = {hold(as_file(name, track)) if is_pipe(name) else name: name for name in names}
+    files = list(name_of)
     if not files:
         raise bgmsep.MediaError(f"no audio or video was found in {', '.join(map(str, paths))}; check the path")
     rows, cores, options = (
@@ -65,9 +69,10 @@ def detect(
             work, files, options, jobs=cores, threads=threads, durations_s=durations_s
         ):
             if isinstance(found, bgmsep.BgmsepError):
-                print_above(bar, f"error: {found}" if str(file) in str(found) else f"error: {file}: {found}")
+                message = str(found) if str(file) in str(found) else f"{file}: {found}"
+                print_above(bar, f"error: {message.replace(str(file), str(name_of[file]))}")
             else:
-                rows[file] = _row(file, found)
+                rows[file] = _row(name_of[file], found)
             bar.update()
     {"table": _print_table, "csv": _print_csv, "json": _print_json}[format](
         [rows[file] for file in files if file in rows]

@@ -30,6 +30,21 @@ def as_channels(audio: Array, name: str = "audio") -> Array:
     return (xp.astype(audio, xp.float32) - (limits.min + half_range)) / half_range
 
 
+def check_one_recording(audio: Array, remedy: str) -> tuple[str, ...]:
+    """Refuse what can only be a batch, and give a note on what may be one."""
+    shape = tuple(getattr(audio, "shape", ()))
+    if isinstance(audio, list | tuple) and audio and np.ndim(audio[0]):
+        shapes = {tuple(np.shape(row)) for row in audio}
+        if len(shapes) > 1:
+            raise InputError(f"the {len(audio)} rows differ in shape, so they are not one recording; {remedy}")
+        shape = (len(audio), *shapes.pop())
+    if len(shape) > 2 or (len(shape) == 2 and MOST_CHANNELS < shape[0] < shape[1]):
+        raise InputError(f"audio shaped {shape} is a batch; give (samples,) or (channels, samples), or {remedy}")
+    if len(shape) == 2 and shape[0] > 2:
+        return (f"its {shape[0]} rows were taken as the channels of one recording; for a batch, {remedy}",)
+    return ()
+
+
 def downmix(audio: Array) -> Array:
     """(..., channels, samples) to float32 (..., samples): the mean, or the first channel where the mean cancels.
 

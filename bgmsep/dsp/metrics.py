@@ -3,6 +3,7 @@
 import math
 
 from bgmsep.backend.arrays import Array, namespace
+from bgmsep.backend.devices import CPU
 from bgmsep.errors import InputError
 
 
@@ -28,6 +29,9 @@ def si_sdr(estimate: Array, truth: Array) -> float:
 
 
 def _checked(estimate: Array, truth: Array) -> tuple[Array, Array]:
+    places = {(type(array), str(getattr(array, "device", None))) for array in (estimate, truth)}
+    if len(places) > 1 or not hasattr(truth, "shape"):
+        estimate, truth = CPU.admit(estimate), CPU.admit(truth)
     xp = namespace(truth)
     if estimate.shape != truth.shape:
         raise InputError(f"the estimate is shaped {estimate.shape} and the truth {truth.shape}; they must be equal")

@@ -1,7 +1,7 @@
 """Whether and where a recording has music, how likely that is, and how loud the music is."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bgmsep.backend.arrays import Array, sigmoid
-from bgmsep.dsp.channels import as_channels, checked_rate
+from bgmsep.dsp.channels import as_channels, check_one_recording, checked_rate
 from bgmsep.errors import InputError
 from bgmsep.models.calibration import Calibration
 from bgmsep.pipeline.segments import Segments, find_segments, only_detect
@@ -18,6 +18,7 @@ from bgmsep.support.files import PathLike, Snapshot
 from bgmsep.support.findings import Findings, Span
 
 _LEVEL_LIMIT_DB = 60.0
+_SHORTEST_SPAN_S = 0.2  # so that its ends differ when they are printed
 
 
 class MusicSpan(NamedTuple):
@@ -37,6 +38,7 @@ class Detection:
         music_score: The probability that music plays anywhere in it.
         music_level_db: The music's energy against the rest's, over the whole recording, from -60 to 60.
         spans: Each span's `start_s`, `end_s`, `music_score` and `music_level_db`.
+        notes: On how the input was read, such as the rows of an array that may be a batch.
 
     Example:
         >>> [span.music_score > 0.9 for span in bgmsep.detect("song.mp3").spans]
@@ -48,6 +50,7 @@ class Detection:
     music_score: float
     music_level_db: float
     spans: tuple[MusicSpan, ...]
+    notes: tuple[str, ...] = ()
 
     @property
     def has_music(self) -> bool:
@@ -103,14 +106,17 @@ def detect_with(
         snapshot, sound = Snapshot.of(Path(audio)), AudioStream.open(audio, track=track, salvage=True)
         segments, duration_s = find_segments(sound.blocks(), sound.sample_rate, separator.sized_for(sound.duration_s))
         snapshot.check()
+        notes = tuple(sound.notes.values())
     elif sample_rate is None:
         raise InputError("an array needs its sample rate; call detect(audio, sample_rate)")
     else:
+        notes = check_one_recording(audio, "call detect on each clip")
         with separator.device.near(array := separator.device.admit(audio)):
             sized = separator.sized_for((array := as_channels(array)).shape[-1] / checked_rate(sample_rate))
             segments, duration_s = find_segments([array], sample_rate, sized)
     prior = separator.guide.prior
-    return decide(segments, duration_s, (prior and prior.calibration) or Calibration(), threshold)
+    found = decide(segments, duration_s, (prior and prior.calibration) or Calibration(), threshold)
+    return replace(found, notes=notes)
 
 
 def decide(segments: Segments, duration_s: float, calibration: Calibration, threshold: float | None) -> Detection:
@@ -125,11 +131,17 @@ def decide(segments: Segments, duration_s: float, calibration: Calibration, thre
     times = Findings.merge([Findings(music_spans=tuple(zip(starts_s.tolist(), ends_s.tolist(), strict=True)))])
     owners = np.searchsorted([start_s for start_s, _ in times.music_spans], (starts_s + ends_s) / 2 + 1e-6) - 1
     spans = []
-    for number, span in enumerate(times.music_spans):
+    widened = tuple(_widened(*span, duration_s) for span in times.music_spans)
+    for number, span in enumerate(widened):
         own = chosen[owners == number]
         spans.append(MusicSpan(*span, float(scores[own].max()), _level_db(music[own], segments.energy[own])))
     level_db = _level_db(chances * music, segments.energy)
-    return Detection(duration_s, times.music_spans, float(scores.max()), level_db, tuple(spans))
+    return Detection(duration_s, widened, float(scores.max()), level_db, tuple(spans))
+
+
+def _widened(start_s: float, end_s: float, duration_s: float) -> Span:
+    end_s = max(end_s, round(min(start_s + _SHORTEST_SPAN_S, duration_s), 3))
+    return min(start_s, round(max(end_s - _SHORTEST_SPAN_S, 0.0), 3)), end_s
 
 
 def segment_log_odds(segments: Segments, calibration: Calibration) -> np.ndarray:

@@ -58,12 +58,7 @@ class Examples:
 
     def templates(self, read: Reader, sample_rate: int) -> np.ndarray | None:
         """The templates for the input that `read` reads."""
-        own = [
-            _describe(
-                f"the example {as_text((start, end))}", read(start, min(end, start + LONGEST_SOUND_S)), sample_rate
-            )
-            for start, end in self.stretches
-        ]
+        own = [_read_stretch(stretch, read, sample_rate) for stretch in self.stretches]
         return _templates(self._clusters + own) if own else self.shared
 
     @property
@@ -71,6 +66,15 @@ class Examples:
         """As a manifest records them, with files as hashes."""
         texts = [as_text(one) if is_stretch(one) else digest(Path(one)) for one in self._given]
         return {"examples": " ".join(texts)} if texts else {}
+
+
+def _read_stretch(stretch: Span, read: Reader, sample_rate: int) -> Cluster:
+    name, (start_s, end_s) = f"the example {as_text(stretch)}", stretch
+    try:
+        audio = read(start_s, min(end_s, start_s + LONGEST_SOUND_S))
+    except InputError as error:
+        raise InputError(f"{name} is past the end: {error}") from error
+    return _describe(name, audio, sample_rate)
 
 
 def _load(example: Any) -> Cluster:

@@ -13,7 +13,7 @@ from bgmsep.pipeline.chunks import Chunk, Crossfader
 from bgmsep.pipeline.engine import Result
 from bgmsep.pipeline.options import Options
 from bgmsep.pipeline.packing import ChunkRequest
-from bgmsep.pipeline.ranges import Envelope, check_within
+from bgmsep.pipeline.ranges import Envelope, as_text, check_within
 from bgmsep.support.findings import Findings
 
 _MOST_PARTS = 500  # findings that are held before they are merged, so that an endless stream's do not pile up
@@ -101,10 +101,12 @@ class Recording:
         share = self._music_energy / self._energy if 0 < self._energy < math.inf else 0.0
         found = Findings.merge(self._parts)
         if self._envelope:
-            found = Findings.merge([found.within(*span) for span in self._envelope.spans or [(0, 0)]])
-            found = replace(
-                found, notes=found.notes + ("only the ranges to clean were searched",) * (not found.music_spans)
-            )
+            spans = self._envelope.spans
+            found = Findings.merge([found.within(*span) for span in spans or [(0, 0)]])
+            times = ", ".join(as_text((round(on, 3), round(off, 3))) for on, off in spans[:3])
+            searched = f"only the ranges to clean were searched, in seconds: {times}{' and more' * (len(spans) > 3)}"
+            note = searched if spans else "the ranges left nothing to clean, so none of it was searched"
+            found = replace(found, notes=found.notes + (note,) * (not found.music_spans))
         return replace(found, music_share=round(min(share, 1.0), 4))
 
     def _place_of(self, chunk: Chunk) -> int:

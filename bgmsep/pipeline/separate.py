@@ -9,7 +9,7 @@ from typing import Any
 
 from bgmsep.backend.arrays import Array, namespace
 from bgmsep.backend.devices import as_kind_of
-from bgmsep.dsp.channels import MOST_CHANNELS, as_channels
+from bgmsep.dsp.channels import MOST_CHANNELS, as_channels, check_one_recording
 from bgmsep.errors import InputError
 from bgmsep.methods import Method
 from bgmsep.pipeline.chunks import cut, join
@@ -56,16 +56,9 @@ def separate(
         >>> np.allclose(result.foreground + result.music, audio, atol=1e-6)
         True
     """
-    shape = tuple(getattr(audio, "shape", ()))
-    if len(shape) > 2 or (len(shape) == 2 and MOST_CHANNELS < shape[0] < shape[1]):
-        raise InputError(
-            f"audio shaped {shape} is a batch; give (samples,) or (channels, samples), or call separate_many"
-        )
+    notes = check_one_recording(audio, "call separate_many")
     result = separate_many([audio], sample_rate, method, events=[events], **options)[0]
-    if result.music.ndim == 2 and (rows := result.music.shape[0]) > 2:
-        note = f"its {rows} rows were taken as the channels of one recording; for a batch, call separate_many"
-        return replace(result, findings=replace(result.findings, notes=(*result.findings.notes, note)))
-    return result
+    return replace(result, findings=replace(result.findings, notes=(*result.findings.notes, *notes)))
 
 
 def separate_many(
@@ -92,6 +85,12 @@ def separate_many(
     check_array_options(options)
     if getattr(clips, "ndim", 2) < 2:
         raise InputError("this takes several clips, and was given the samples of one; call separate, or pass [clip]")
+    shape = tuple(getattr(clips, "shape", ()))
+    if len(shape) == 2 and shape[0] > shape[1] and shape[1] <= MOST_CHANNELS:
+        raise InputError(
+            f"an array shaped {shape} would be {shape[0]} clips of {shape[1]} samples; "
+            "if it is (samples, channels), call separate with audio.T"
+        )
     (separator, given), originals = separator_for(method, options), list(clips)
     boundaries = [None] * len(originals) if events is None else list(events)
     labels = list(label) if isinstance(label, Iterable) and not isinstance(label, str) else [label] * len(originals)

@@ -74,7 +74,7 @@ def test_only_the_chunks_of_a_range_are_separated():
 def test_an_empty_list_cleans_nothing():
     result = separate(noise(1), LOW, halve, only=[])
     assert not result.music.any()
-    assert "only the ranges to clean were searched" in str(result.findings)
+    assert "left nothing to clean" in str(result.findings)
 
 
 @pytest.mark.parametrize(("name", "subtype"), [("a.wav", "PCM_16"), ("a.wav", "PCM_24"), ("a.flac", "PCM_24")])
