@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def as_examples(given: Any) -> tuple[Example, ...]:
     listed: Any = given if is_list else [] if given is None else [given]
     if not all(isinstance(one, str | os.PathLike) or _is_pair(one) for one in listed):
         raise InputError("an example is a path, (array, sample_rate), or (start_s, end_s) of the input; give those")
-    return tuple((as_ranges("examples", [one]) or ())[0] if is_stretch(one) else one for one in listed)
+    return tuple(cast(Span, (as_ranges("examples", [one]) or ())[0]) if is_stretch(one) else one for one in listed)
 
 
 def _is_pair(given: object) -> bool:
