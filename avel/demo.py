@@ -13,8 +13,10 @@ from bgmsep.synthetic import scene, sounds
 
 CLIPS = 200
 _KINDS = (sounds.call, sounds.clank, sounds.engine, sounds.whistle)
-_NOTE = "DEMO on synthetic sounds and drawn frames; it shows the workflow and says nothing about real videos"
-_SETTINGS: dict[str, Any] = QUICK | {"batch_size": 16, "note": _NOTE}
+_NOTE = (
+    "DEMO on synthetic sounds, loud music and drawn frames; it shows the workflow and says nothing about real videos"
+)
+_SETTINGS: dict[str, Any] = QUICK | {"batch_size": 16, "note": _NOTE, "levels_db": (-5, 5)}
 
 
 def build_demo(folder: Path) -> Path:

@@ -14,7 +14,7 @@ import soundfile
 from avel.config import template
 from avel.data.csv_files import write_rows
 from avel.data.dataset import SECONDS, stable_hash
-from avel.data.synthesis_plan import Material, Music, Plan, plan_clips
+from avel.data.synthesis_plan import LEVELS_DB, Material, Music, Plan, plan_clips
 from bgmsep import BgmsepError, MediaError, media
 from bgmsep.support import Sources, Span, atomic, run_each, usable_cores
 
@@ -37,6 +37,7 @@ def synthesise(
     progress: Callable[[], object],
     instruments: Path | None = None,
     songs: Path | None = None,
+    levels_db: tuple[int, int] = LEVELS_DB,
     **settings: Any,
 ) -> list[Path]:
     """Write videos/, music-free/, clips.csv and an avel.toml with these `settings`. Returns the skipped files."""
@@ -48,7 +49,8 @@ def synthesise(
             skipped.append(path)
         return has_sound
 
-    plans = plan_clips(Material(events, music, instruments, songs), clips, usable, np.random.default_rng(seed))
+    material = Material(events, music, instruments, songs, levels_db)
+    plans = plan_clips(material, clips, usable, np.random.default_rng(seed))
     make, rows = partial(_make, folder, (256, 144) if portrait else (144, 256), seed), {}
     for (number, _), row in run_each(make, list(enumerate(plans)), jobs=usable_cores() if clips >= 40 else 1):
         if isinstance(row, BgmsepError):

@@ -21,7 +21,7 @@ _SHORTER_S = (1.0, 4.4, 6.7, 8.4, 9.9)  # the other events' lengths, by quartile
 _AT_AN_END = 0.37  # of those start with the clip, and as many end with it
 # Assumed, since the label files say nothing of the music itself.
 _TRENDING = 0.5  # of the clips with music
-_LEVELS_DB = (-10, 20)  # of the event over the music
+LEVELS_DB = (-10, 20)  # of the event over the music
 
 _CLASSES_PER_FIGURE = 3  # so that a drawn figure narrows the class down, and no more
 
@@ -29,12 +29,13 @@ Usable = Callable[[Path], bool]
 
 
 class Material(NamedTuple):
-    """The folders that clips are made from."""
+    """What clips are made from."""
 
     events: Path
     music: Path
     instruments: Path | None = None  # classes whose event is itself music
     songs: Path | None = None  # sung music
+    levels_db: tuple[int, int] = LEVELS_DB
 
 
 class Music(NamedTuple):
@@ -91,11 +92,11 @@ class _Tracks:
         held_out = list(filter(usable, self.own["test"]))
         self.trends, self.own["test"] = held_out[::2], held_out[1::2] or held_out
 
-    def music(self, split: str, rng: np.random.Generator) -> Iterator[Music]:
+    def music(self, split: str, levels_db: tuple[int, int], rng: np.random.Generator) -> Iterator[Music]:
         others = itertools.cycle(filter(self.usable, self.own[split]))
         popularity = 1 / np.arange(1, len(self.trends) + 1)  # Zipf's law
         while True:
-            is_trend, level_db = rng.random() < _TRENDING, int(rng.integers(*_LEVELS_DB, endpoint=True))
+            is_trend, level_db = rng.random() < _TRENDING, int(rng.integers(*levels_db, endpoint=True))
             trend = self.trends[rng.choice(len(popularity), p=popularity / popularity.sum())]
             yield Music(trend if is_trend else next(others), level_db, self.is_sung, is_trend)
 
@@ -118,7 +119,7 @@ def plan_clips(material: Material, count: int, usable: Usable, rng: np.random.Ge
 
     plans = []
     for split, size in zip(SPLITS, _portions(count, SHARES), strict=True):
-        music = itertools.cycle([library.music(split, rng) for library in libraries])
+        music = itertools.cycle([library.music(split, material.levels_db, rng) for library in libraries])
         for (classes, _, with_music), own in zip(kinds, _portions(size, [kind[1] for kind in kinds]), strict=True):
             drawn = list(classes.plans(split, own, usable, rng))
             for index in rng.permutation(own)[: round(with_music * own)]:

@@ -91,7 +91,14 @@ class Banks:
                     bar.update(done - bar.n)
 
                 jobs = usable_cores() if len(videos) > 40 else 1
-                learn_bank(videos, into=_copy(base, draft), jobs=jobs, device=self._device, progress=advance)
+                learn_bank(
+                    videos,
+                    into=_copy(base, draft),
+                    jobs=jobs,
+                    scratch=path.parent,
+                    device=self._device,
+                    progress=advance,
+                )
         return path
 
     def _with_templates(self, base: Path | None, clips: list[Clip]) -> Path:

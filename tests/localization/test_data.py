@@ -135,7 +135,7 @@ def test_a_plan_has_ave_pms_shape_and_only_trends_cross_splits(tmp_path, rng):
         (tmp_path / name).mkdir(parents=True)
         for number in range(count):
             (tmp_path / name / f"{number}.wav").touch()
-    plans = planned(Material(*(tmp_path / name for name in Material._fields)), 3000, rng)
+    plans = planned(Material(*(tmp_path / name for name in Material._fields[:4])), 3000, rng)
     mixed, lengths = [plan for plan in plans if plan.music], np.diff([plan.event for plan in plans])
     shares = [
         len(mixed) / len(plans),
