@@ -12,10 +12,11 @@ from bgmsep.methods.interface import Clips, Estimate, Guide
 from bgmsep.methods.masking import fade
 from bgmsep.methods.prediction import MaskEstimate, predict
 from bgmsep.methods.reporting import no_music, report
-from bgmsep.methods.self_nmf import Fitter
+from bgmsep.methods.self_nmf import Fitter, Recipe
 from bgmsep.methods.template_choice import choose_templates, has_templates
-from bgmsep.methods.template_nmf import GUIDED, PLAIN
+from bgmsep.methods.template_nmf import PLAIN
 
+_GUIDED = Recipe(event_templates=4, music_templates=16, apart=6, together=3)
 _TOTAL_STEP = 4.5  # over the clip: enough to converge, and little enough to average over all of it
 _FRAMES_AT_ONCE = 336  # of noise; more than any chunk has, so that one table serves all
 
@@ -36,7 +37,7 @@ def _with_templates(clips: Clips, guide: Guide, prediction: MaskEstimate) -> Est
     if not any_or_on_gpu(prediction.music_active):
         return no_music(clips)
     choice, hop = choose_templates(clips, guide, prediction), clips.stft.hop_samples
-    model = Fitter(clips, prediction).fit(GUIDED, PLAIN, choice.templates)
+    model = Fitter(clips, prediction).fit(_GUIDED, PLAIN, choice.templates)
     event, music = (_shaped_noise(clips, magnitudes, seed) for seed, magnitudes in enumerate(model))
 
     # The target is delayed by half the filter, so that the filter may look ahead.

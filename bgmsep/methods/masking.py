@@ -6,7 +6,7 @@ from bgmsep.dsp.masks import soft_mask
 from bgmsep.methods.interface import Clips
 from bgmsep.methods.prediction import MaskEstimate
 
-_NETWORK_WEIGHT, _NMF_WEIGHT, _LEAK_WEIGHT = 0.5, 0.28, 1.8
+_NETWORK_WEIGHT, _NMF_WEIGHT, _LEAK_WEIGHT = 0.62, 0.3, 1.3
 _LOUD = 0.3  # the music's share of the energy, from which NMF has its full weight
 
 

@@ -19,7 +19,8 @@ class Recipe(NamedTuple):
     together: int  # updates of both on the whole clip
 
 
-GUIDED = Recipe(event_templates=3, music_templates=40, apart=6, together=3)
+# Three event templates would do better on steady sounds, but cannot follow a call's pitch.
+GUIDED = Recipe(event_templates=12, music_templates=40, apart=6, together=3)
 PLAIN = Recipe(event_templates=2, music_templates=24, apart=15, together=15)
 
 
