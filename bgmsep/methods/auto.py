@@ -34,6 +34,13 @@ def auto(clips: Clips, guide: Guide) -> Estimate:
     uncovered = clips.frames.dilate(_unless_few(clips.frames.zero_padding(~music_active)), _EDGE)
     if not any_or_on_gpu(uncovered):
         return cancelled
+    # Music is taken to go on through a short hole between matches, as the network would miss so little of it.
+    holes = as_float(clips.frames.dilate(clips.frames.close(music_active, 2 * _EDGE) & ~music_active, _EDGE))
+    rest = (
+        replace(rest, claimed=holes if clips.claimed is None else holes + clips.claimed)
+        if any_or_on_gpu(holes > 0)
+        else rest
+    )
     return cancelled.plus(_mask(rest, guide, predict(rest, guide, or_plain=True).within(uncovered)))
 
 

@@ -60,7 +60,7 @@ class Clips:
     # After a first pass over a long recording:
     elsewhere: Frames | None = None  # from its other chunks, with powers relative to this one's mean
     network_output: NetworkOutput | None = None
-    claimed: Array | None = None  # (clips, frames): 1 where the user says that music plays, by a range to clean
+    claimed: Array | None = None  # (clips, frames): above 0 where music is taken to play, as in a range to clean
 
     def __len__(self) -> int:
         return self.audio.shape[0]

@@ -174,3 +174,12 @@ def test_lms_with_templates_is_one_linear_filter(mixture):
     kept = separate(mixture, RATE, "lms").foreground
     _, coherence = signal.coherence(mixture, kept, nperseg=32768)
     assert np.median(coherence[100:5000]) > 0.99
+
+
+def test_music_in_a_hole_between_a_banks_tracks_is_masked(tmp_path):
+    music, event, hole = scene.music(10, seed=0), scene.event(10, seed=5), slice(round(3.3 * RATE), round(4.3 * RATE))
+    for name, part in {"a.wav": music[: hole.start], "b.wav": music[hole.stop :]}.items():
+        soundfile.write(tmp_path / name, part, RATE, "FLOAT")
+    blind, banked = (separate(event + music, RATE, bank=bank).foreground for bank in (None, Bank.build(music=tmp_path)))
+    assert np.std((banked - event)[hole]) < 1.5 * np.std((blind - event)[hole])
+    assert np.std(banked - event) < 0.7 * np.std(blind - event)

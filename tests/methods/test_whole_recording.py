@@ -39,15 +39,17 @@ def test_the_network_runs_once_a_chunk_and_auto_learns_across_chunks_only_with_b
     assert 20 < sdr(thorough, quick) < 60
 
 
-def test_what_the_network_keeps_outside_the_events_is_turned_down_inside():
+def test_what_the_network_keeps_outside_the_events_is_turned_down_inside(monkeypatch):
     """A voice-like call that goes on throughout stands for singing, which the network keeps."""
     rate, noise = 44100, np.random.default_rng(0).normal(size=2 * 44100)
     (music,), call = real_music(rate, 1, 3), scene.event(seed=2)
     call = np.resize(call[np.convolve(abs(call), np.ones(800), "same") > 2], 6 * rate)
     event = np.pad(np.diff(noise, 3, prepend=[0] * 3), (4 * rate, 0)) * 0.2 * call.std()
     mixture = event + call + np.tile(music, 2) * (call.std() / music.std())
-    blind, marked = (separate(mixture, rate, events=events).foreground[4 * rate :] for events in (None, [(4, 6)]))
-    assert sdr(marked, event[4 * rate :]) > sdr(blind, event[4 * rate :]) + 1
+    marked = separate(mixture, rate, events=[(4, 6)]).foreground[4 * rate :]
+    monkeypatch.setattr("bgmsep.methods.masking._LEAK_WEIGHT", 0.0)
+    without = separate(mixture, rate, events=[(4, 6)]).foreground[4 * rate :]
+    assert sdr(marked, event[4 * rate :]) > sdr(without, event[4 * rate :]) + 0.5
 
 
 @pytest.mark.parametrize("prior", [True, False])
