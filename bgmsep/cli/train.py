@@ -45,6 +45,15 @@ def _folder_options(command: Callable) -> Callable:
 @click.option("-o", "--output", type=PATH, required=True, help="The weights to write, such as prior.npz.")
 @click.option("--size", type=click.Choice(list(MODELS)), default="small", help="The network.  [default: small]")
 @click.option("--steps", type=click.IntRange(1), default=30_000, help="Batches to learn from.  [default: 30000]")
+@click.option(
+    "--learning-rate", type=click.FloatRange(0, 0.1, min_open=True), default=2e-3, help="At its peak.  [default: 0.002]"
+)
+@click.option(
+    "--cool-down",
+    type=click.FloatRange(0, 1),
+    default=0.5,
+    help="The last share of the steps, over which the rate falls to zero.  [default: 0.5]",
+)
 @click.option("--start-from", type=PATH, help="Weights to fine-tune; the network is then of their size.")
 @click.option(
     "--bfloat16", is_flag=True, help="Several times faster on CPUs with AVX-512 BF16 or AMX, and slower on others."
@@ -66,7 +75,7 @@ def train(data: Path | None, output: Path, **options: Any) -> None:
     from bgmsep.models.training.run import Run
 
     run = Run(folders, output, **options)
-    with progress_bar(run.steps, "step", initial=run.trainer.step) as bar:
+    with progress_bar(run.schedule.steps, "step", initial=run.trainer.step) as bar:
         for step, error_db, _ in run.train():
             bar.set_postfix_str(f"error {error_db:.2f} dB", refresh=False)
             bar.update(step - bar.n)

@@ -92,6 +92,7 @@ def test_a_stopped_run_resumes_exactly(data, tmp_path, monkeypatch):
 
     def start(name, **changes):
         options = {"size": "small", "steps": 4, "start_from": None, "bfloat16": False, "seed": 0, "overwrite": False}
+        options |= {"learning_rate": 2e-3, "cool_down": 0.5}
         return Run(folders_of(data), tmp_path / name, **options | changes)
 
     *_, whole = start("whole.npz").train()

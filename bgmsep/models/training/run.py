@@ -8,7 +8,7 @@ from bgmsep.errors import InputError
 from bgmsep.models.prior import Prior
 from bgmsep.models.training.data import Folders, read_libraries
 from bgmsep.models.training.mixtures import Mixer
-from bgmsep.models.training.trainer import Progress, Trainer, initial_weights
+from bgmsep.models.training.trainer import Progress, Schedule, Trainer, initial_weights
 from bgmsep.models.unet import SIZES
 from bgmsep.support.files import check_outputs
 
@@ -23,12 +23,15 @@ class Run:
         *,
         size: str,
         steps: int,
+        learning_rate: float,
+        cool_down: float,
         start_from: Path | None,
         bfloat16: bool,
         seed: int,
         overwrite: bool,
     ) -> None:
-        self.output, self.steps, self.folder = output, steps, output.with_suffix(".run")
+        self.output, self.folder = output, output.with_suffix(".run")
+        self.schedule = Schedule(steps, learning_rate, cool_down)
         self.checkpoint = self.folder / "checkpoint.pt"
         check_outputs([output], filter(None, [start_from]), overwrite=overwrite or self.checkpoint.exists())
         Prior.check_replaceable(output)
@@ -53,6 +56,6 @@ class Run:
 
     def train(self) -> Iterator[Progress]:
         """The output is rewritten at each report, so a stopped run keeps what it has learned."""
-        for progress in self.trainer.fit(self.mixer, self.steps, self.checkpoint):
+        for progress in self.trainer.fit(self.mixer, self.schedule, self.checkpoint):
             Prior(self.trainer.architecture, progress.weights).save(self.output)
             yield progress

@@ -19,9 +19,20 @@ from bgmsep.support.threads import prefetch
 
 CHECKPOINT_FORMAT = 1
 _SHAPES = ((8, FRAMES),) * 7 + ((20, 64),)  # (clips, frames), in turn
-_LEARNING_RATE, _WEIGHT_DECAY = 2e-3, 0.04
-_WARM_UP, _DECAY_SHARE = 100, 0.5  # steps; and the last part of the run, over which the rate falls to zero
+_WEIGHT_DECAY = 0.04
+_WARM_UP = 100  # steps
+_FRAMES_IN_CACHE = 2 * FRAMES  # a CPU learns a float32 batch a fifth faster in pieces of this size
 _SAVE_EVERY, _AVERAGE_EVERY, _AVERAGE_OF = 250, 10, 100  # steps; steps; and about how many such snapshots
+
+
+class Schedule(NamedTuple):
+    steps: int
+    learning_rate: float
+    cool_down: float  # the last share of the steps, over which the rate falls to zero
+
+    def rate(self, step: int) -> float:
+        cooling = (self.steps + 1 - step) / max(self.cool_down * self.steps, 1)
+        return self.learning_rate * min(1, step / _WARM_UP, cooling)
 
 
 class Progress(NamedTuple):
@@ -43,9 +54,16 @@ class TorchUNet(UNet):
         return x * (x.square().mean(-1, keepdim=True) + 1e-3).rsqrt()
 
     def _three_taps(self, x: torch.Tensor, kernel: torch.Tensor, axis: int, dilation: int) -> torch.Tensor:
+        if _is_plain_cpu(x):  # where one matrix product beats torch's convolution
+            padded, size = torch.nn.functional.pad(x, (0, 0) * (3 - axis) + (dilation, dilation)), x.shape[axis]
+            return torch.cat([padded.narrow(axis, 0, size), x, padded.narrow(axis, 2 * dilation, size)], -1) @ kernel
         taps = kernel.reshape(3, x.shape[-1], -1).permute(2, 1, 0).unsqueeze(4 - axis)
         padding = (dilation, 0) if axis == 1 else (0, dilation)
         return torch.conv2d(x.permute(0, 3, 1, 2), taps, padding=padding, dilation=dilation).permute(0, 2, 3, 1)
+
+
+def _is_plain_cpu(x: torch.Tensor) -> bool:
+    return x.is_cpu and x.dtype == torch.float32
 
 
 def initial_weights(architecture: Architecture, seed: int) -> dict[str, np.ndarray]:
@@ -73,8 +91,9 @@ class Trainer:
             torch.optim.AdamW(small, betas=(0.9, 0.98), weight_decay=0, fused=True),
         ]
 
-    def fit(self, mixer: Mixer, steps: int, checkpoint: Path) -> Iterator[Progress]:
-        """Train up to `steps`, saving and yielding now and then. The next batch is mixed while this one is learned."""
+    def fit(self, mixer: Mixer, schedule: Schedule, checkpoint: Path) -> Iterator[Progress]:
+        """Train to the end, saving and yielding now and then. The next batch is mixed while this one is learned."""
+        steps = schedule.steps
 
         def mix(step: int) -> list[np.ndarray]:
             return mixer.batch(step, *_SHAPES[step % len(_SHAPES)])
@@ -82,8 +101,7 @@ class Trainer:
         average, snapshots, errors = {name: w.detach().clone() for name, w in self.weights.items()}, 0, []
         for batch in prefetch(mix, range(self.step, steps), ahead=3, threads=1):
             self.step += 1
-            rate = min(1, self.step / _WARM_UP, (steps + 1 - self.step) / (_DECAY_SHARE * steps))
-            errors.append(self._learn(batch, _LEARNING_RATE * rate))
+            errors.append(self._learn(batch, schedule.rate(self.step)))
             if self.step % _AVERAGE_EVERY == 0:
                 snapshots += 1
                 for name, weight in self.weights.items():
@@ -100,15 +118,20 @@ class Trainer:
 
     def _learn(self, batch: list[np.ndarray], learning_rate: float) -> float:
         planes, *targets = (torch.from_numpy(field).to(self._device) for field in batch)
+        planes = planes[..., : self.architecture.planes].to(self._dtype)
         network = TorchUNet(self.architecture, {n: w.to(self._dtype) for n, w in self.weights.items()}, torch)
-        total, error_db = loss(*network(planes[..., : self.architecture.planes].to(self._dtype)), *targets)
-        total.backward()
+        (clips, frames), mean_error_db = planes.shape[:2], 0.0
+        at_once = _FRAMES_IN_CACHE // frames if _is_plain_cpu(planes) else clips
+        for piece, *wanted in zip(*(field.split(at_once) for field in (planes, *targets)), strict=True):
+            total, error_db = (mean * (len(piece) / clips) for mean in loss(*network(piece), *wanted))
+            total.backward()
+            mean_error_db += error_db.item()
         torch.nn.utils.clip_grad_norm_(self.weights.values(), 5.0, error_if_nonfinite=True)
         for optimiser in self._optimisers:
             optimiser.param_groups[0]["lr"] = learning_rate
             optimiser.step()
             optimiser.zero_grad()
-        return error_db.item()
+        return mean_error_db
 
     def save(self, checkpoint: Path) -> None:
         state = {
