@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from bgmsep.backend.devices import gpu_problem
 from bgmsep.synthetic import scene
@@ -25,6 +26,13 @@ def on_backend(request):
             pytest.skip(f"needs a GPU: {problem}")
         return pytest.importorskip("cupy").asarray
     return np.asarray
+
+
+@pytest.fixture
+def one_blas_thread():
+    """As the command has. With more, sums are rounded in another order."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @pytest.fixture

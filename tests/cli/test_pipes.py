@@ -69,6 +69,7 @@ def test_a_wav_of_unknown_length_is_cleaned_as_its_samples_are(mixture, tmp_path
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.usefixtures("one_blas_thread")
 def test_an_mp4_with_its_index_at_the_end_comes_back_as_from_its_file(mixture, tmp_path):
     source = make_media(tmp_path / "a.mp4", mixture[: 3 * RATE], video_s=3)
     assert piped(source.read_bytes(), "-o", "-").stdout == bgmsep.clean_file(source).output.read_bytes()
@@ -112,6 +113,7 @@ def test_a_closed_pipe_ends_it_quietly(wav, live):
 
 
 @pytest.mark.parametrize("ending", ["close", signal.SIGINT, signal.SIGTERM])
+@pytest.mark.usefixtures("one_blas_thread")
 def test_live_audio_comes_back_before_its_end(mixture, ending):
     stream, audio = bgmsep.Stream(RATE), mixture[: 2 * RATE]
     expected = np.concatenate([stream.process(audio), stream.flush()]).tobytes()

@@ -126,6 +126,7 @@ def test_a_range_that_overruns_the_end_is_noted():
     )
 
 
+@pytest.mark.usefixtures("one_blas_thread")
 def test_the_command_returns_the_whole_video(tmp_path, mixture):
     source = make_media(tmp_path / "a.mp4", mixture, video_s=10)
     result = run("clean", source, "--only", "0:02-", "--only", "3-4@0.5", "--keep", "8-")
