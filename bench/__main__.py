@@ -13,7 +13,7 @@ from pathlib import Path
 from bench.speed import inputs
 from bench.speed.timing import HEADER
 
-GROUPS = ("arrays", "factorising", "commands", "folders", "banks", "learning", "labelling", "page", "gpu")
+GROUPS = ("arrays", "features", "factorising", "commands", "folders", "banks", "learning", "labelling", "page", "gpu")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -16,6 +16,11 @@ settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    if config.getoption("numprocesses"):  # the workers fill the cores, and more threads would only wait for each other
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
 @pytest.fixture(params=["numpy", "strict", "cupy"])
 def on_backend(request):
     """Moves a NumPy array to each backend. The strict one refuses NumPy-only calls and arrays left on the host."""

@@ -9,7 +9,7 @@ from bgmsep import BgmsepError, InputError, separate
 from bgmsep.pipeline.chunks import Crossfader, cut, join
 from bgmsep.support import plugins
 from bgmsep.synthetic import scene
-from tests.gpu.pretend import Pretend
+from tests.gpu.pretend import Watched
 from tests.helpers import RATE, improvement
 
 
@@ -122,11 +122,11 @@ def test_detection_says_where(event):
     assert not bgmsep.detect(event, RATE).has_music
 
 
-def test_the_parity_check_runs_without_audio_file_libraries(monkeypatch):
+def test_the_parity_check_runs_without_audio_file_libraries(monkeypatch, tmp_path):
     from bgmsep.pipeline.gpu_check import compare_devices
 
     for name in ("av", "soundfile"):
         monkeypatch.setitem(sys.modules, name, None)
-    rows = list(compare_devices(Pretend(), clips=2))
+    rows = list(compare_devices(Watched(tmp_path), clips=2))
     assert len(rows) == 8
     assert all(row.agrees for row in rows)
