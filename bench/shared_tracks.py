@@ -1,6 +1,6 @@
 """How `--learn-tracks` scales, on synthetic clips whose tracks recur as unevenly as trends do (Zipf's law).
 
-    python -m bench.shared_tracks [CLIPS ...] [--tracks N]
+    python -m bench.shared_tracks [CLIPS ...] [--tracks N] [--prior NAME]
 
 Prints the share of the clips with a partner that were grouped, the groups that mix tracks, the CPU time beside a blind
 job's, and the job's peak memory. `1000 --tracks 1` puts 1,000 clips on one track. Needs Linux.
@@ -47,9 +47,10 @@ def clean(root: Path, output: str, *options: str) -> tuple[float, float]:
     return used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
 
 
-def row(root: Path, count: int, songs: int) -> str:
+def row(root: Path, count: int, songs: int, *options: str) -> str:
     tracks = make_clips(root / "clips", count, songs)
-    (blind_s, _), (learning_s, peak_mb) = clean(root, "blind"), clean(root, "out", "--learn-tracks")
+    blind_s, _ = clean(root, "blind", *options)
+    learning_s, peak_mb = clean(root, "out", "--learn-tracks", *options)
     manifest, found = bgmsep.Manifest(root / "out"), {}
     for clip in range(count):
         if entry := manifest.entry(root / f"out/{clip}.flac"):
@@ -66,8 +67,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("counts", nargs="*", type=int, default=[500, 5000], metavar="CLIPS")
     parser.add_argument("--tracks", type=int, metavar="N", help="default: a tenth of the clips")
+    parser.add_argument("--prior", metavar="NAME", help="default: the default model")
     args = parser.parse_args()
+    options = ("--prior", args.prior) if args.prior else ()
     print("| Clips | Largest group | Grouped | False groups | CPU time | Of blind | Peak memory |\n" + "|---" * 7 + "|")
     for clips in args.counts:
         with tempfile.TemporaryDirectory() as scratch:
-            print(row(Path(scratch), clips, args.tracks or max(clips // 10, 8)), flush=True)
+            print(row(Path(scratch), clips, args.tracks or max(clips // 10, 8), *options), flush=True)
