@@ -6,10 +6,11 @@ from bgmsep.backend.arrays import HUGE, Array, as_float, as_index, at_least, cli
 from bgmsep.dsp.lengths import Lengths
 from bgmsep.errors import InputError
 from bgmsep.methods.interface import Clips, Guide
+from bgmsep.models.calibration import LIKELY, SURE
 from bgmsep.models.prior import NetworkOutput
 
-_LIKELY, _SURE, _CERTAIN = -1.0, 3.5, 9.0  # logits of the music activity
-_EVIDENCE = 40  # logits above _SURE, summed over a stretch's frames; less in a clip under 100 frames
+_CERTAIN = 9.0  # the most that a logit of the music activity counts for
+_EVIDENCE = 40  # logits above SURE, summed over a stretch's frames; less in a clip under 100 frames
 _SMOOTHING = 10  # frames on each side, over which the logits are averaged
 _FEWEST_OUTSIDE = 10  # frames outside the events, to learn the music from
 _MARGIN = 4  # frames kept around a stretch of music
@@ -65,11 +66,11 @@ def from_network(clips: Clips, output: NetworkOutput) -> MaskEstimate:
 
 
 def _music_stretches(logits: Array, frames: Lengths) -> Array:
-    """Hysteresis: runs of frames above _LIKELY that hold enough evidence above _SURE, as a hum or chime seldom does."""
+    """Hysteresis: runs of frames above LIKELY that hold enough evidence above SURE, as a hum or chime seldom does."""
     xp = namespace(logits)
-    likely = frames.zero_padding(frames.moving_mean(logits, _SMOOTHING) > _LIKELY)
+    likely = frames.zero_padding(frames.moving_mean(logits, _SMOOTHING) > LIKELY)
     stretch = xp.cumulative_sum(as_float(~likely), axis=-1)
-    excess = at_least(logits - _SURE, 0.0) * as_float(likely)
+    excess = at_least(logits - SURE, 0.0) * as_float(likely)
     evidence = (as_float(stretch[:, :, None] == stretch[:, None, :]) @ excess[:, :, None])[:, :, 0]
     return likely & (evidence > _EVIDENCE * clip(frames.count(logits) / 100, 0.0, 1.0))
 

@@ -1,8 +1,6 @@
 """Template NMF: an example's or a bank's templates decide what is kept, as far as they explain the clip."""
 
 from bgmsep.backend.arrays import TINY, Array, any_or_on_gpu, as_float, at_least, namespace, sigmoid
-from bgmsep.dsp.factorisation import Factors, refine, start
-from bgmsep.dsp.masks import soft_mask
 from bgmsep.methods import self_nmf
 from bgmsep.methods.interface import Clips, Estimate, Guide
 from bgmsep.methods.masking import blend, log_odds, mask_music
@@ -18,9 +16,6 @@ PLAIN = Recipe(event_templates=0, music_templates=12, apart=15, together=8)
 _EVEN_CONTRAST, _CONTRAST_WEIGHT, _RESCUE_WEIGHT = 0.5, 6.0, 2.0
 _DOUBT = 0.4  # of the mask's decibels, that are spared where the instrument is only a guess
 _LEAST_WEIGHT = 0.3  # of the fit with the templates, beside Self NMF's; the two err differently
-_NMF_RESCUE = 2.0  # for a network that takes no templates, NMF answers instead, if it keeps e^this times as much
-_FREE_TEMPLATES, _UPDATES = 8, 12  # of that NMF
-_HEAD_START = 0.02  # its free templates start this much quieter, so that the given ones take what they can
 
 
 def template_nmf(
@@ -59,16 +54,12 @@ def _with_templates(
     """
     assert blind.mask is not None
     assert blind.music_logits is not None
-    templates = choice.templates
-    if prior.takes_templates:
-        shown = prior.predict(clips.spectrum, clips.cell_power, clips.band_power, clips.frames, templates)
-        odds = _RESCUE_WEIGHT * _rescued(clips, shown.mask, blind.mask) + _CONTRAST_WEIGHT * _log_ratio(
-            _EVEN_CONTRAST * _misfit(templates, clips.band_power * (1 - shown.mask)),
-            _misfit(templates, clips.band_power * shown.mask),
-        )
-    else:
-        shown = NetworkOutput(_semi_supervised_mask(clips, templates), blind.music_logits)
-        odds = 2 * _RESCUE_WEIGHT * (_rescued(clips, shown.mask, blind.mask) - _NMF_RESCUE)
+    templates, prior = choice.templates, prior if prior.takes_templates else Prior.shipped()
+    shown = prior.predict(clips.spectrum, clips.cell_power, clips.band_power, clips.frames, templates)
+    odds = _RESCUE_WEIGHT * _rescued(clips, shown.mask, blind.mask) + _CONTRAST_WEIGHT * _log_ratio(
+        _EVEN_CONTRAST * _misfit(templates, clips.band_power * (1 - shown.mask)),
+        _misfit(templates, clips.band_power * shown.mask),
+    )
     trust = sigmoid(odds) * as_float(matches)
     gentle = shown.mask ** (1 - _DOUBT * as_float(choice.is_doubtful))[:, None, None]
     mask = blind.mask + trust[:, :, None] * (gentle - blind.mask)
@@ -88,13 +79,3 @@ def _misfit(templates: Array, band_power: Array) -> Array:
 def _log_ratio(above: Array, below: Array) -> Array:
     xp = namespace(above)
     return xp.log(above + TINY) - xp.log(below + TINY)
-
-
-def _semi_supervised_mask(clips: Clips, templates: Array) -> Array:
-    """The templates' share of a fit in which free templates take the rest."""
-    V, held = namespace(templates).sqrt(clips.band_power), templates.shape[-1]
-    V /= clips.frames.overall_mean(V) + TINY
-    W, H = start(V, _FREE_TEMPLATES, fixed=templates, frames=clips.frames)
-    H[:, held:, :] *= _HEAD_START
-    fitted = refine(V, Factors(W, H), _UPDATES, fixed=held)
-    return soft_mask(fitted.model(slice(held)), fitted.model(slice(held, None)))

@@ -4,6 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bgmsep.backend.arrays import Array
+
+LIKELY, SURE = -1.0, 3.5  # on the common scale of the music activity, whatever the network
+
 
 class Calibration(NamedTuple):
     """The defaults serve weights that carry none: they take the mask at its word, and distrust the logits a little."""
@@ -13,6 +17,12 @@ class Calibration(NamedTuple):
     level_offset_db: float = 0.0
     share_slope: float = 1.0
     stem_slope: float = 0.0
+    likely_logit: float = LIKELY  # the network's own logits that mean as much
+    sure_logit: float = SURE
+
+    def on_common_scale(self, logits: Array) -> Array:
+        slope = (SURE - LIKELY) / (self.sure_logit - self.likely_logit)
+        return slope * logits + (LIKELY - slope * self.likely_logit)
 
     def log_odds(self, peak_logit: np.ndarray) -> np.ndarray:
         """That music plays, by Platt scaling."""

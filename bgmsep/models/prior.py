@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bgmsep.backend.arrays import Array, namespace, power, sigmoid
+from bgmsep.backend.arrays import TINY, Array, any_or_on_gpu, clip, namespace, power, sigmoid
 from bgmsep.backend.transfers import Resident
 from bgmsep.dsp import bands
 from bgmsep.dsp.lengths import UNPADDED, Lengths
@@ -18,11 +18,13 @@ from bgmsep.dsp.stft import Stft
 from bgmsep.errors import InputError
 from bgmsep.models.calibration import Calibration
 from bgmsep.models.features import PLANES, input_planes
-from bgmsep.models.registry import SHIPPED
+from bgmsep.models.registry import PARTNERS, SHIPPED
 from bgmsep.models.unet import FORMAT_1, Architecture, UNet
 from bgmsep.support.files import PathLike, atomic, check_kind, digest
 
 FORMAT_VERSION = 2
+_PARTNER_WEIGHT = 0.6
+_FAINT, _LOUD = 0.005, 0.04  # the music's share of the energy at which that weight starts to rise, and is whole
 
 
 class NetworkOutput(NamedTuple):
@@ -39,12 +41,15 @@ class Prior:
         calibration: Calibration | None = None,
     ) -> None:
         self.architecture, self.weights, self.path, self.calibration = architecture, weights, path, calibration
+        self.partner: Prior | None = None
         self._resident = {name: Resident(weight) for name, weight in weights.items()}
 
     @staticmethod
     @cache
     def shipped(name: str = next(iter(SHIPPED))) -> "Prior":
-        return Prior.load(SHIPPED[name])
+        prior = Prior.load(SHIPPED[name])
+        prior.partner = Prior.shipped(PARTNERS[name]) if name in PARTNERS else None
+        return prior
 
     @classmethod
     def chosen(cls, choice: bool | PathLike) -> "Prior | None":
@@ -67,7 +72,7 @@ class Prior:
                 architecture = FORMAT_1 if version == 1 else Architecture.from_json(str(stored["architecture"]))
                 weights = {n: stored[n].astype(np.float32).reshape(s) for n, s in architecture.weight_shapes().items()}
                 constants = stored.get("calibration")
-                calibration = None if constants is None else Calibration._make(map(float, constants))
+                calibration = None if constants is None else Calibration(*map(float, constants))
         except InputError:
             raise
         except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
@@ -91,7 +96,7 @@ class Prior:
 
     @cached_property
     def digest(self) -> str:
-        return digest(self.path)
+        return digest(self.path) + (f"+{self.partner.digest}" if self.partner else "")
 
     @property
     def takes_templates(self) -> bool:
@@ -113,11 +118,21 @@ class Prior:
         templates: Array | None = None,
     ) -> NetworkOutput:
         """Run the network on a spectrum (clips, channels, bins, frames). The arguments are those of `input_planes`."""
-        xp, size = namespace(spectrum), spectrum.shape[-1]
-        network = UNet(self.architecture, {n: weight.beside(spectrum) for n, weight in self._resident.items()}, xp)
         count = self.architecture.planes
         planes = input_planes(spectrum, cell_power, band_power, frames, templates=templates, count=count)
-        logits, activity = network(_paired(planes, frames), frames.in_steps_of(2))
+        mask, music_logits = self._run(planes, frames)
+        if self.partner and templates is None:
+            removed, whole = (frames.overall_mean(cells) for cells in (band_power * (1 - mask), band_power))
+            loudness = clip((removed / (whole + TINY) - _FAINT) / (_LOUD - _FAINT), 0.0, 1.0)
+            if any_or_on_gpu(loudness > 0):
+                mask = mask + _PARTNER_WEIGHT * loudness * (self.partner._run(planes, frames).mask - mask)
+        return NetworkOutput(mask, music_logits)
+
+    def _run(self, planes: Array, frames: Lengths) -> NetworkOutput:
+        xp, size = namespace(planes), planes.shape[1]
+        network = UNet(self.architecture, {n: weight.beside(planes) for n, weight in self._resident.items()}, xp)
+        logits, activity = network(_paired(planes[..., : self.architecture.planes], frames), frames.in_steps_of(2))
+        activity = (self.calibration or Calibration()).on_common_scale(activity)
         activity = xp.reshape(xp.stack([activity, activity], axis=-1), (activity.shape[0], -1))
         return NetworkOutput(sigmoid(logits[:, :size, :]).mT, activity[:, :size])
 
