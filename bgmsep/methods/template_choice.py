@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _NEARLY_AS_GOOD = 0.004  # a second class within this of the best is used too
 _MATCHING = 0.9  # the similarity from which a class's templates help
 _LITTLE = 0.2  # of a clip's energy; if the network keeps less, the event may itself be music
+_LITTLE_IF_UNKNOWN = 0.45  # the same, where what it keeps is like none of the other classes, as singing is
 
 
 class Choice(NamedTuple):
@@ -50,7 +51,9 @@ def choose_templates(clips: Clips, guide: Guide, prediction: MaskEstimate) -> Ch
     kept = clips.band_power if prediction.mask is None else clips.band_power * prediction.mask
     chosen = _nearest_classes(clips, bank, kept * (1 - prediction.outside))
     if bank.musical_labels:
-        is_little = xp.sum(kept, axis=(1, 2)) < _LITTLE * xp.sum(clips.band_power, axis=(1, 2))
+        share = xp.sum(kept, axis=(1, 2)) / (xp.sum(clips.band_power, axis=(1, 2)) + TINY)
+        is_ordinary = chosen.matches & ~xp.any(chosen.places[:, :1] == bank.musical_tables.places.beside(kept), axis=1)
+        is_little = (share < _LITTLE) | ((share < _LITTLE_IF_UNKNOWN) & ~is_ordinary)
         is_doubtful = is_little & (clips.classes < 0)
         is_named = xp.any(clips.classes[:, None] == bank.musical_tables.places.beside(kept), axis=1)
         if any_or_on_gpu(is_instrument := is_named | is_doubtful):

@@ -1,6 +1,8 @@
 """Template NMF: an example's or a bank's templates decide what is kept, as far as they explain the clip."""
 
-from bgmsep.backend.arrays import TINY, Array, any_or_on_gpu, as_float, at_least, namespace, sigmoid
+from bgmsep.backend.arrays import TINY, Array, any_or_on_gpu, as_float, at_least, clip, namespace, sigmoid
+from bgmsep.dsp.factorisation import Factors, refine, start
+from bgmsep.dsp.masks import soft_mask
 from bgmsep.methods import self_nmf
 from bgmsep.methods.interface import Clips, Estimate, Guide
 from bgmsep.methods.masking import blend, log_odds, mask_music
@@ -13,9 +15,13 @@ from bgmsep.models.prior import NetworkOutput, Prior
 GUIDED = self_nmf.GUIDED._replace(event_templates=2)  # these take what the templates lack, so wrong ones cost little
 PLAIN = Recipe(event_templates=0, music_templates=12, apart=15, together=8)
 
-_EVEN_CONTRAST, _CONTRAST_WEIGHT, _RESCUE_WEIGHT = 0.5, 6.0, 2.0
-_DOUBT = 0.4  # of the mask's decibels, that are spared where the instrument is only a guess
+_EVEN_CONTRAST, _CONTRAST_WEIGHT, _RESCUE_WEIGHT = 0.8, 5.0, 6.0
+_SUSPICION = 3.0  # logits of music activity that an instrument raises by itself
+_DOUBT = 0.7  # of the mask's decibels, that are spared where the instrument is only a guess
 _LEAST_WEIGHT = 0.3  # of the fit with the templates, beside Self NMF's; the two err differently
+_NMF_WEIGHT, _LOUD = 0.4, 0.15  # for an instrument, of NMF's own mask, once the music has this share of the energy
+_FREE_TEMPLATES, _UPDATES = 8, 12  # of that NMF
+_HEAD_START = 0.02  # its free templates start this much quieter, so that the given ones take what they can
 
 
 def template_nmf(
@@ -49,26 +55,30 @@ def _with_templates(
 ) -> tuple[MaskEstimate, Array]:
     """The blind estimate, moved towards the one that the templates give, by how far they are trusted: (clips, 1).
 
-    They are trusted if they resemble what they keep more than what they reject, and the more they keep beside the
-    blind mask: an instrument is rescued, and no other event is given up for it.
+    They are trusted if they resemble what they keep more than what they reject, and the more of it the blind mask
+    would remove: an instrument is rescued, and no other event is given up for it.
     """
     assert blind.mask is not None
     assert blind.music_logits is not None
-    templates, prior = choice.templates, prior if prior.takes_templates else Prior.shipped()
-    shown = prior.predict(clips.spectrum, clips.cell_power, clips.band_power, clips.frames, templates)
-    odds = _RESCUE_WEIGHT * _rescued(clips, shown.mask, blind.mask) + _CONTRAST_WEIGHT * _log_ratio(
-        _EVEN_CONTRAST * _misfit(templates, clips.band_power * (1 - shown.mask)),
-        _misfit(templates, clips.band_power * shown.mask),
-    )
-    trust = sigmoid(odds) * as_float(matches)
-    gentle = shown.mask ** (1 - _DOUBT * as_float(choice.is_doubtful))[:, None, None]
+    xp, templates, prior = namespace(clips.audio), choice.templates, prior if prior.takes_templates else Prior.shipped()
+    mask, logits = prior.predict(clips.spectrum, clips.cell_power, clips.band_power, clips.frames, templates)
+    kept = _share(clips, mask)
+    rescued = _log_ratio(kept, _share(clips, xp.minimum(mask, blind.mask)))
+    misfits = (_misfit(templates, clips.band_power * part) for part in (1 - mask, mask))
+    odds = _RESCUE_WEIGHT * rescued + _CONTRAST_WEIGHT * (_log_ratio(*misfits) - _EVEN_CONTRAST)
+    trust, is_musical = sigmoid(odds) * as_float(matches), clip(rescued, 0.0, 1.0)
+    weight = _NMF_WEIGHT * is_musical * clip((1 - kept) / _LOUD, 0.0, 1.0)
+    mask = mask + weight[:, :, None] * (_semi_supervised_mask(clips, templates) - mask)
+    gentle = mask ** (1 - _DOUBT * as_float(choice.is_doubtful))[:, None, None]
     mask = blind.mask + trust[:, :, None] * (gentle - blind.mask)
-    logits = blind.music_logits + trust * (shown.music_logits - blind.music_logits)
+    logits = blind.music_logits + trust * (logits - _SUSPICION * is_musical - blind.music_logits)
     return from_network(clips, NetworkOutput(mask, logits)).within(blind.music_active), trust
 
 
-def _rescued(clips: Clips, mask: Array, blind_mask: Array) -> Array:
-    return _log_ratio(*(clips.frames.overall_mean(clips.band_power * one)[..., 0] for one in (mask, blind_mask)))
+def _share(clips: Clips, mask: Array) -> Array:
+    """Of each clip's energy: (clips, 1)."""
+    kept, whole = (clips.frames.overall_mean(clips.band_power * part)[..., 0] for part in (mask, 1))
+    return kept / (whole + TINY)
 
 
 def _misfit(templates: Array, band_power: Array) -> Array:
@@ -79,3 +89,13 @@ def _misfit(templates: Array, band_power: Array) -> Array:
 def _log_ratio(above: Array, below: Array) -> Array:
     xp = namespace(above)
     return xp.log(above + TINY) - xp.log(below + TINY)
+
+
+def _semi_supervised_mask(clips: Clips, templates: Array) -> Array:
+    """The templates' share of a fit in which free templates take the rest."""
+    V, held = namespace(templates).sqrt(clips.band_power), templates.shape[-1]
+    V /= clips.frames.overall_mean(V) + TINY
+    W, H = start(V, _FREE_TEMPLATES, fixed=templates, frames=clips.frames)
+    H[:, held:, :] *= _HEAD_START
+    fitted = refine(V, Factors(W, H), _UPDATES, fixed=held)
+    return soft_mask(fitted.model(slice(held)), fitted.model(slice(held, None)))

@@ -17,7 +17,7 @@ from bgmsep.pipeline.packing import ChunkRequest
 Outcome = TypeVar("Outcome")
 
 # The most memory that a chunk takes while it is worked on; a test holds the methods to these.
-_BYTES_A_SAMPLE, _BYTES_A_FRAME, _BYTES_A_LOOKUP = 170, 90_000, 50_000_000
+_BYTES_A_SAMPLE, _BYTES_A_FRAME, _BYTES_A_LOOKUP = 170, 140_000, 50_000_000
 
 
 class BatchEngine(Engine):

@@ -104,7 +104,7 @@ def test_detect_in_three_formats(wav, event):
     wav.with_name("bad.wav").write_text("no")
     table, as_csv, as_json = (run("detect", ".", "--format", form, cwd=wav.parent) for form in ("table", "csv", "json"))
     assert_refused(table, "bad.wav")
-    assert re.search(r"in.wav +yes +0.9\d\d +-?\d+ +5.0 +5.0 +0.0-5.0", table.stdout)
+    assert re.search(r"in.wav +yes +(0.9\d\d|1.000) +-?\d+ +5.0 +5.0 +0.0-5.0", table.stdout)
     rows = csv.DictReader(as_csv.stdout.splitlines())
     assert {row["path"]: row["haveBGM"] for row in rows} == {"./=cmd().wav": "0", "in.wav": "1"}
     assert [row["music_spans"] for row in json.loads(as_json.stdout)] == [[], [[0, 5]]]
