@@ -1,9 +1,10 @@
 """Fit the constants behind detect's music_score and music_level_db, and print the tables in docs/detect.md.
 
-    python -m bench.calibrate --corpus FOLDER [--prior NAME|FILE] [--write]
+    python -m bench.calibrate --corpus FOLDER [--prior NAME|FILE] [--gate LIKELY SURE] [--write]
 
 It mixes --clips recordings from each of two halves of the validation split. Every figure is held out: a half is scored
 with constants from the other. --write fits both halves, and stores that in the file of weights.
+--gate first sets the network's logits from which cleaning takes music to be likely, and sure.
 """
 
 import sys
@@ -74,7 +75,7 @@ def _fit_level(examples: Sequence[Example], truths: Sequence[Sequence[Truth]]) -
     def errors(constants: np.ndarray) -> np.ndarray:
         return Calibration(0, 0, *constants).level_db(share_db, stem_db) - level_db
 
-    return optimize.least_squares(errors, Calibration()[2:], loss="soft_l1").x
+    return optimize.least_squares(errors, Calibration()[2:5], loss="soft_l1").x
 
 
 def auc(scores: np.ndarray, labels: np.ndarray) -> float:
@@ -163,13 +164,19 @@ def print_levels(scored: Scored) -> None:
 def main(arguments: list[str] | None = None) -> None:
     parser = corpus_parser(__doc__, clips=500)
     parser.add_argument("--prior", default=True, metavar="NAME|FILE", help="default: the shipped model")
+    parser.add_argument("--gate", nargs=2, type=float, metavar=("LIKELY", "SURE"), help="default: the model's own")
     parser.add_argument("--write", action="store_true", help="store the constants in the file of weights")
     parser.set_defaults(split="validation")
     options = parser.parse_args(arguments)
     if options.write and options.split != "validation":
         parser.error("constants are fitted only on the validation split")
+    if options.gate and not options.gate[0] < options.gate[1]:
+        parser.error("--gate needs LIKELY below SURE")
     try:
         corpus, separator = Corpus(options.corpus, options.split), Separator(only_detect, prior=options.prior)
+        prior = separator.guide.prior
+        likely, sure = options.gate or (prior.calibration or Calibration())[-2:]
+        prior.calibration = Calibration(likely_logit=likely, sure_logit=sure)
         halves = [
             [
                 Example(find_segments([audio], rate, separator)[0], truth)
@@ -183,8 +190,7 @@ def main(arguments: list[str] | None = None) -> None:
     scored = [(example, calibration) for half, calibration in zip(halves, fitted, strict=True) for example in half]
     for print_table in (print_scores, print_thresholds, print_levels):
         print_table(scored)
-    prior = separator.guide.prior
-    print(calibration := fit(halves[0] + halves[1]))
+    print(calibration := fit(halves[0] + halves[1])._replace(likely_logit=likely, sure_logit=sure))
     if options.write:
         Prior(prior.architecture, prior.weights, calibration=calibration).save(prior.path)
         print(f"wrote {prior.path}")

@@ -1,4 +1,4 @@
-"""The constants that turn one network's output into a probability and a level. `bench/calibrate.py` fits them."""
+"""The constants that turn one network's output into a decision, a probability and a level: see `bench.calibrate`."""
 
 from typing import NamedTuple
 

@@ -37,7 +37,7 @@ class Options:
             input. They take the place of a bank's classes.
         all_music: Beside known tracks, also remove other music, even where the two overlap.
         strength: The share of the music to remove; 0 leaves the audio alone.
-        prior: The network: "small", or the path of weights from `bgmsep train`. False runs the plain method.
+        prior: The network: "large", "small", or the path of weights from `bgmsep train`. False runs the plain method.
         device: "auto", "cpu" or "cuda".
         events: [(start_s, end_s), ...] where the wanted sound is, if known.
         label: The event's class in the bank, if known.

@@ -1,6 +1,7 @@
 """The `console` examples that need a cluster or a corpus, run with stand-ins for those."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -96,5 +97,5 @@ def test_the_starter_banks_recipe(checkout):
 def test_the_priors_recipe(checkout):
     pytest.importorskip("torch", reason="needs the train extra")
     (gather,) = scripts("docs/training-data.md")
-    run_script(gather + scripts("docs/prior.md")[0].replace("72000", "1"), checkout)
+    run_script(gather + re.sub(r"--steps \d+", "--steps 1", scripts("docs/prior.md")[0]), checkout)
     assert Prior.load(checkout / "bench/runs/large.npz").architecture == SIZES["large"]
