@@ -20,13 +20,13 @@ _SMOOTHING = 21  # frames on each side
 
 def auto(clips: Clips, guide: Guide) -> Estimate:
     if not has_tracks(guide):
-        return _mask(clips, guide, predict(clips, guide, or_plain=True))
+        return _mask(clips, guide, predict(clips, guide, or_plain=True, if_music=True))
     cancelled, music_active = cancel_tracks(clips, guide, masks=True)
     if any_or_on_gpu(music_active):
         cancelled = cancelled._replace(music=cancelled.music + codec_noise(clips, cancelled.music, music_active))
     rest = replace(clips, audio=clips.audio - cancelled.music) if any_or_on_gpu(music_active) else clips
     if guide.all_music:
-        return cancelled.plus(_mask(rest, guide, predict(rest, guide, or_plain=True)))
+        return cancelled.plus(_mask(rest, guide, predict(rest, guide, or_plain=True, if_music=True)))
     if guide.only_references:
         if guide.prior is None:
             return cancelled
@@ -41,7 +41,7 @@ def auto(clips: Clips, guide: Guide) -> Estimate:
         if any_or_on_gpu(holes > 0)
         else rest
     )
-    return cancelled.plus(_mask(rest, guide, predict(rest, guide, or_plain=True).within(uncovered)))
+    return cancelled.plus(_mask(rest, guide, predict(rest, guide, or_plain=True, if_music=True).within(uncovered)))
 
 
 def _mask(clips: Clips, guide: Guide, prediction: MaskEstimate) -> Estimate:

@@ -8,7 +8,7 @@ from bgmsep.methods.reporting import no_music, report
 
 
 def neural(clips: Clips, guide: Guide) -> Estimate:
-    prediction = predict(clips, guide)
+    prediction = predict(clips, guide, if_music=True)
     if not any_or_on_gpu(prediction.music_active):
         return no_music(clips)
     music = mask_music(clips, prediction.mask, prediction.music_active)

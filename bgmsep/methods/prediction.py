@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from bgmsep.backend.arrays import HUGE, Array, as_float, as_index, at_least, clip, namespace
+from bgmsep.backend.arrays import HUGE, Array, as_float, as_index, at_least, clip, is_on_host, namespace
 from bgmsep.dsp.lengths import Lengths
 from bgmsep.errors import InputError
 from bgmsep.methods.interface import Clips, Guide
@@ -32,10 +32,11 @@ class MaskEstimate(NamedTuple):
         return self._replace(music_active=self.music_active & flags)
 
 
-def predict(clips: Clips, guide: Guide, *, or_plain: bool = False) -> MaskEstimate:
+def predict(clips: Clips, guide: Guide, *, or_plain: bool = False, if_music: bool = False) -> MaskEstimate:
     """Run `guide`'s network on `clips`, for their `mask` and `music_active` frames.
 
     Without a network this is an error, unless the method can do `or_plain`: the mask is then None.
+    A method that uses the mask only `if_music` plays saves half of the network's time where none does.
 
     >>> def show(clips, guide):
     ...     print(predict(clips, guide).mask.shape)  # (clips, bands, frames)
@@ -47,22 +48,30 @@ def predict(clips: Clips, guide: Guide, *, or_plain: bool = False) -> MaskEstima
         raise InputError("this method needs the network; leave out --no-prior, or use the method self-nmf")
     if guide.prior is None:
         return _without_network(clips)
+
+    def needs_mask(music_logits: Array) -> bool:
+        return not if_music or not is_on_host(music_logits) or bool(_music_active(clips, music_logits).any())
+
     output = clips.network_output or guide.prior.predict(
-        clips.spectrum, clips.cell_power, clips.band_power, clips.frames
+        clips.spectrum, clips.cell_power, clips.band_power, clips.frames, needs_mask=needs_mask
     )
     return from_network(clips, output)
 
 
 def from_network(clips: Clips, output: NetworkOutput) -> MaskEstimate:
     """Decide from the network's `output` in which frames music plays."""
+    music_active = _music_active(clips, output.music_logits)
+    return MaskEstimate(music_active, output.mask, clips.outside[:, None, :], output.music_logits)
+
+
+def _music_active(clips: Clips, music_logits: Array) -> Array:
     xp = namespace(clips.audio)
     energy = xp.sum(clips.band_power, axis=-2)
-    logits = xp.where(energy > 0, clip(output.music_logits, -_CERTAIN, _CERTAIN), xp.full_like(energy, -2.0))
+    logits = xp.where(energy > 0, clip(music_logits, -_CERTAIN, _CERTAIN), xp.full_like(energy, -2.0))
     stretches = _music_stretches(logits, clips.frames)
     if clips.claimed is not None:
         stretches = stretches | (clips.claimed * energy > 0)
-    music_active = clips.frames.dilate(stretches, _MARGIN)
-    return MaskEstimate(music_active, output.mask, clips.outside[:, None, :], output.music_logits)
+    return clips.frames.dilate(stretches, _MARGIN)
 
 
 def _music_stretches(logits: Array, frames: Lengths) -> Array:

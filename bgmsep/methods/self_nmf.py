@@ -25,7 +25,7 @@ PLAIN = Recipe(event_templates=2, music_templates=24, apart=15, together=15)
 
 
 def self_nmf(clips: Clips, guide: Guide, prediction: MaskEstimate | None = None) -> Estimate:
-    prediction = prediction or predict(clips, guide, or_plain=True)
+    prediction = prediction or predict(clips, guide, or_plain=True, if_music=True)
     if not any_or_on_gpu(prediction.music_active):
         return no_music(clips)
     fitter = Fitter(clips, prediction)

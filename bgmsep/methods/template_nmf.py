@@ -28,7 +28,7 @@ def template_nmf(
     clips: Clips, guide: Guide, prediction: MaskEstimate | None = None, *, if_matching: bool = False
 ) -> Estimate:
     """With `if_matching`, a clip that no class of the bank resembles gets Self NMF."""
-    blind = prediction or predict(clips, guide, or_plain=True)
+    blind = prediction or predict(clips, guide, or_plain=True, if_music=True)
     if not any_or_on_gpu(blind.music_active):
         return no_music(clips)
     choice = choose_templates(clips, guide, blind)

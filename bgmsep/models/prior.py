@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import cache, cached_property
 from pathlib import Path
@@ -19,7 +19,7 @@ from bgmsep.errors import InputError
 from bgmsep.models.calibration import Calibration
 from bgmsep.models.features import PLANES, input_planes
 from bgmsep.models.registry import PARTNERS, SHIPPED
-from bgmsep.models.unet import FORMAT_1, Architecture, UNet
+from bgmsep.models.unet import FORMAT_1, Architecture, Encoded, UNet
 from bgmsep.support.files import PathLike, atomic, check_kind, digest
 
 FORMAT_VERSION = 2
@@ -116,25 +116,39 @@ class Prior:
         band_power: Array,
         frames: Lengths = UNPADDED,
         templates: Array | None = None,
+        *,
+        needs_mask: Callable[[Array], bool] = lambda music_logits: True,
     ) -> NetworkOutput:
-        """Run the network on a spectrum (clips, channels, bins, frames). The arguments are those of `input_planes`."""
-        count = self.architecture.planes
+        """Run the network on a spectrum (clips, channels, bins, frames). The arguments are those of `input_planes`.
+
+        Unless it `needs_mask`, it stops half-way, and the mask is all ones.
+        """
+        xp, count = namespace(spectrum), self.architecture.planes
         planes = input_planes(spectrum, cell_power, band_power, frames, templates=templates, count=count)
-        mask, music_logits = self._run(planes, frames)
+        encoded = self._encode(planes, frames)
+        activity = (self.calibration or Calibration()).on_common_scale(encoded.activity)
+        music_logits = xp.reshape(xp.stack([activity] * 2, axis=-1), (activity.shape[0], -1))[:, : planes.shape[1]]
+        if not needs_mask(music_logits):
+            return NetworkOutput(xp.ones_like(band_power), music_logits)
+        mask = self._decode(encoded, planes, frames)
         if self.partner and templates is None:
             removed, whole = (frames.overall_mean(cells) for cells in (band_power * (1 - mask), band_power))
             loudness = clip((removed / (whole + TINY) - _FAINT) / (_LOUD - _FAINT), 0.0, 1.0)
             if any_or_on_gpu(loudness > 0):
-                mask = mask + _PARTNER_WEIGHT * loudness * (self.partner._run(planes, frames).mask - mask)
+                other = self.partner._decode(self.partner._encode(planes, frames), planes, frames)
+                mask = mask + _PARTNER_WEIGHT * loudness * (other - mask)
         return NetworkOutput(mask, music_logits)
 
-    def _run(self, planes: Array, frames: Lengths) -> NetworkOutput:
-        xp, size = namespace(planes), planes.shape[1]
-        network = UNet(self.architecture, {n: weight.beside(planes) for n, weight in self._resident.items()}, xp)
-        logits, activity = network(_paired(planes[..., : self.architecture.planes], frames), frames.in_steps_of(2))
-        activity = (self.calibration or Calibration()).on_common_scale(activity)
-        activity = xp.reshape(xp.stack([activity, activity], axis=-1), (activity.shape[0], -1))
-        return NetworkOutput(sigmoid(logits[:, :size, :]).mT, activity[:, :size])
+    def _encode(self, planes: Array, frames: Lengths) -> Encoded:
+        own = _paired(planes[..., : self.architecture.planes], frames)
+        return self._network(planes).encode(own, frames.in_steps_of(2))
+
+    def _decode(self, encoded: Encoded, planes: Array, frames: Lengths) -> Array:
+        return sigmoid(self._network(planes).decode(encoded, frames.in_steps_of(2))[:, : planes.shape[1], :]).mT
+
+    def _network(self, beside: Array) -> UNet:
+        weights = {name: weight.beside(beside) for name, weight in self._resident.items()}
+        return UNet(self.architecture, weights, namespace(beside))
 
 
 def _paired(planes: Array, frames: Lengths) -> Array:

@@ -8,7 +8,7 @@ every layer is one matrix product.
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from bgmsep.backend.arrays import Array, Namespace, at_least, squared_norm
 from bgmsep.dsp.bands import BANDS
@@ -79,6 +79,15 @@ FORMAT_1 = Architecture(planes=MONO_PLANES)  # files of that format all have thi
 SIZES = {name: Architecture(**fields) for name, fields in MODELS.items()}
 
 
+class Encoded(NamedTuple):
+    """The way down, which is half of the work and already tells whether music plays."""
+
+    fine: Array
+    coarse: Array
+    whole: Array
+    activity: Array
+
+
 @dataclass(frozen=True)
 class UNet:
     architecture: Architecture
@@ -90,6 +99,10 @@ class UNet:
 
         `planes` is (clips, frames, BANDS, planes), with an even number of frames; `paired` counts them in twos.
         """
+        encoded = self.encode(planes, paired)
+        return self.decode(encoded, paired), encoded.activity
+
+    def encode(self, planes: Array, paired: Lengths) -> Encoded:
         xp, shape = self.xp, self.architecture
         clips, frames = planes.shape[:2]
         pairs, single = frames // 2, paired.in_steps_of(0.5)
@@ -104,15 +117,18 @@ class UNet:
 
         whole = self._dense("to_whole", xp.reshape(self._normalise(coarse), (clips, pairs, 1, -1)))
         whole = self._normalise(self._blocks("whole", whole, shape.whole_dilations, paired))
+        return Encoded(fine, coarse, whole, self._dense("presence", whole)[..., 0, 0])
 
+    def decode(self, encoded: Encoded, paired: Lengths) -> Array:
+        xp, shape, (fine, coarse, whole, _) = self.xp, self.architecture, encoded
         coarse = coarse + xp.reshape(self._dense("from_whole.out", whole), coarse.shape)
         coarse = self._blocks("up", coarse + self._attend(coarse, whole, paired), shape.up_dilations, paired)
 
         patches = xp.reshape(self._dense("from_coarse", self._normalise(coarse)), (*coarse.shape[:3], 2, -1))
         active = self._relu(fine + xp.reshape(self._swap(patches), fine.shape))
-        last = self._in_context("fine.up", "fine.context", active, 1, single)
+        last = self._in_context("fine.up", "fine.context", active, 1, paired.in_steps_of(0.5))
         logits = self._dense("mask", self._relu(last)) + self._dense("skip.mask", active)
-        return xp.reshape(logits, (clips, frames, BANDS)), self._dense("presence", whole)[..., 0, 0]
+        return xp.reshape(logits, (*fine.shape[:2], BANDS))
 
     def _blocks(self, stage: str, x: Array, dilations: tuple[int, ...], lengths: Lengths) -> Array:
         """Residual blocks: a dilated convolution over time plus the clip's mean, then one over frequency."""

@@ -139,7 +139,7 @@ def test_the_networks_answer_to_an_example_is_trusted_only_if_the_example_fits_i
     class Contrary(Prior):
         """Shown any templates, it keeps the music instead."""
 
-        def predict(self, spectrum, cell_power, band_power, frames, templates=None):
+        def predict(self, spectrum, cell_power, band_power, frames, templates=None, **_):
             output = shipped.predict(spectrum, cell_power, band_power, frames)
             return output if templates is None else output._replace(mask=1 - output.mask)
 

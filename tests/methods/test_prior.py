@@ -10,7 +10,7 @@ from bgmsep.dsp import bands, templates
 from bgmsep.models.features import MONO_PLANES, PLANES, input_planes
 from bgmsep.models.prior import Prior
 from bgmsep.models.registry import SHIPPED
-from bgmsep.models.unet import SIZES
+from bgmsep.models.unet import SIZES, UNet
 from tests.helpers import RATE, improvement
 
 
@@ -104,3 +104,18 @@ def test_an_example_claims_the_cells_of_its_own_sound(mixture, event, music):
     share = planes_of(mixture, example=bgmsep.synthetic.scene.event(seed=4))[0][..., PLANES - 2] / 2
     wanted, other = (planes_of(sound)[1] for sound in (event, music))
     assert np.average(share, weights=wanted) > np.average(share, weights=other) + 0.3
+
+
+def test_the_partner_speaks_only_where_music_is_loud(mixture, event, music):
+    def difference(audio):
+        both, alone = (separate(audio, RATE, "neural", prior=p, only=[(0, 9)]) for p in ("large", SHIPPED["large"]))
+        return np.abs(both.foreground - alone.foreground).max()
+
+    assert difference(event + 0.02 * music) == 0
+    assert difference(mixture) > 1e-3
+    assert Prior.shipped("small").digest in Prior.shipped("large").digest
+
+
+def test_no_mask_is_made_for_a_clip_without_music(event, monkeypatch):
+    monkeypatch.delattr(UNet, "decode")
+    np.testing.assert_array_equal(separate(event, RATE).foreground, event)

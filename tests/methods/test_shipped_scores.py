@@ -1,4 +1,4 @@
-"""The shipped weights' scores on real recordings, mixed here. New weights change these figures, and nothing else should."""
+"""The shipped weights' scores on real recordings, mixed here. Only new weights should change them."""
 
 from pathlib import Path
 

@@ -31,7 +31,7 @@ def test_music_alone_at_the_end_teaches_the_first_chunk(talk):
 
 def test_the_network_runs_once_a_chunk_and_auto_learns_across_chunks_only_with_boundaries(talk, monkeypatch):
     calls, predict = [], Prior.predict
-    monkeypatch.setattr(Prior, "predict", lambda *arguments: calls.append(1) or predict(*arguments))
+    monkeypatch.setattr(Prior, "predict", lambda *given, **named: calls.append(1) or predict(*given, **named))
     marked = separate(talk[0], RATE, "self-nmf", events=[(0, 21)]).foreground
     assert len(calls) == 3
     np.testing.assert_array_equal(separate(talk[0], RATE, events=[(0, 21)]).foreground, marked)
