@@ -72,7 +72,10 @@ def learn(
             **where,
         )
         if not new.tracks:
-            raise bgmsep.BankError("no three clips share 3 s of music, so no bank was written; give more clips")
+            raise bgmsep.BankError(
+                "no three clips share 3 s that is surely music, so no bank was written; singing or rap that passes "
+                "for speech is left out. Give more clips, or clean these with --learn-tracks"
+            )
         summary = _summary(new)
     click.echo(printable(f"wrote {output}: {summary}"))
 

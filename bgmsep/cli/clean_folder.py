@@ -46,6 +46,7 @@ def clean_folder(
 
     only_references = options.reference and not (options.bank or options.all_music)
     untouched = "matched no reference" if only_references else "had no music"
+    untouched = "matched no track" if options.method == "cancel" else untouched
     tally, notes = Counter({"cleaned": 0, untouched: 0, "with other music left in": 0}), NoteSummary()
     with Manifest.held(folder) as manifest:
         folder_job = FolderJob(jobs, manifest, plot=plot is not None, roots=paths)
@@ -85,6 +86,7 @@ def clean_folder(
             else Line(name, job, done.duration_s, done.findings)
             for name, job, done in results
         ]
+        click.echo("writing the report", err=True)
         write_report(page, lines, cores)
     click.echo(printable(f"see {output / Manifest.NAME}" + (f" and {page}" if page else "")))
     return 1 if tally["failed"] else 0

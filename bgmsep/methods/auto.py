@@ -6,7 +6,7 @@ from bgmsep.backend.arrays import Array, any_or_on_gpu, as_float, namespace, pow
 from bgmsep.methods.cancel import cancel_tracks, has_tracks
 from bgmsep.methods.codec_noise import codec_noise
 from bgmsep.methods.interface import Clips, Deferred, Estimate, Guide
-from bgmsep.methods.prediction import MaskEstimate, predict
+from bgmsep.methods.prediction import MaskEstimate, find_music, predict
 from bgmsep.methods.reporting import report_other_music
 from bgmsep.methods.self_nmf import self_nmf
 from bgmsep.methods.template_choice import has_templates
@@ -14,6 +14,7 @@ from bgmsep.methods.template_nmf import template_nmf
 
 _FEWEST_UNCOVERED = 12  # frames; fewer are just the end of a fade
 _EDGE = 21  # frames at a match's ends, where the track may have run out while its music plays on
+_FADE = 4  # frames, over which a learned track starts or ends
 _RESIDUE = 0.02  # of a cancelled track's power; music fainter than this may be what is left of the track
 _SMOOTHING = 21  # frames on each side
 
@@ -25,23 +26,21 @@ def auto(clips: Clips, guide: Guide) -> Estimate:
     if any_or_on_gpu(music_active):
         cancelled = cancelled._replace(music=cancelled.music + codec_noise(clips, cancelled.music, music_active))
     rest = replace(clips, audio=clips.audio - cancelled.music) if any_or_on_gpu(music_active) else clips
-    if guide.all_music:
-        return cancelled.plus(_mask(rest, guide, predict(rest, guide, or_plain=True, if_music=True)))
     if guide.only_references:
         if guide.prior is None:
             return cancelled
         return cancelled._replace(findings=cancelled.deferred.plus(_other_music(clips, rest, predict(rest, guide))))
-    uncovered = clips.frames.dilate(_unless_few(clips.frames.zero_padding(~music_active)), _EDGE)
-    if not any_or_on_gpu(uncovered):
+    uncovered = _unless_few(clips.frames.zero_padding(~music_active))
+    if guide.prior and any_or_on_gpu(music_active) and any_or_on_gpu(uncovered):
+        # What a match leaves may be too short to be known for music, so the clip as it was decides.
+        beside = clips.frames.dilate(uncovered, _FADE) & namespace(uncovered).any(music_active, axis=1, keepdims=True)
+        claimed = as_float(beside & find_music(clips, guide.prior))
+        rest = replace(rest, claimed=claimed if clips.claimed is None else claimed + clips.claimed)
+    if not guide.all_music and not any_or_on_gpu(uncovered):
         return cancelled
-    # Music is taken to go on through a short hole between matches, as the network would miss so little of it.
-    holes = as_float(clips.frames.dilate(clips.frames.close(music_active, 2 * _EDGE) & ~music_active, _EDGE))
-    rest = (
-        replace(rest, claimed=holes if clips.claimed is None else holes + clips.claimed)
-        if any_or_on_gpu(holes > 0)
-        else rest
-    )
-    return cancelled.plus(_mask(rest, guide, predict(rest, guide, or_plain=True, if_music=True).within(uncovered)))
+    prediction = predict(rest, guide, or_plain=True, if_music=True)
+    prediction = prediction if guide.all_music else prediction.within(clips.frames.dilate(uncovered, _EDGE))
+    return cancelled.plus(_mask(rest, guide, prediction))
 
 
 def _mask(clips: Clips, guide: Guide, prediction: MaskEstimate) -> Estimate:

@@ -7,7 +7,7 @@ from bgmsep.dsp.lengths import Lengths
 from bgmsep.errors import InputError
 from bgmsep.methods.interface import Clips, Guide
 from bgmsep.models.calibration import LIKELY, SURE
-from bgmsep.models.prior import NetworkOutput
+from bgmsep.models.prior import NetworkOutput, Prior
 
 _CERTAIN = 9.0  # the most that a logit of the music activity counts for
 _EVIDENCE = 40  # logits above SURE, summed over a stretch's frames; less in a clip under 100 frames
@@ -56,6 +56,12 @@ def predict(clips: Clips, guide: Guide, *, or_plain: bool = False, if_music: boo
         clips.spectrum, clips.cell_power, clips.band_power, clips.frames, needs_mask=needs_mask
     )
     return from_network(clips, output)
+
+
+def find_music(clips: Clips, prior: Prior) -> Array:
+    """The `music_active` frames alone."""
+    output = prior.predict(clips.spectrum, clips.cell_power, clips.band_power, clips.frames, needs_mask=lambda _: False)
+    return _music_active(clips, output.music_logits)
 
 
 def from_network(clips: Clips, output: NetworkOutput) -> MaskEstimate:

@@ -15,11 +15,11 @@ from bgmsep.models.prior import NetworkOutput, Prior
 GUIDED = self_nmf.GUIDED._replace(event_templates=2)  # these take what the templates lack, so wrong ones cost little
 PLAIN = Recipe(event_templates=0, music_templates=12, apart=15, together=8)
 
-_EVEN_CONTRAST, _CONTRAST_WEIGHT, _RESCUE_WEIGHT = 0.8, 5.0, 6.0
-_SUSPICION = 3.0  # logits of music activity that an instrument raises by itself
+_EVEN_CONTRAST, _CONTRAST_WEIGHT, _RESCUE_WEIGHT = 0.8, 5.0, 10.0
+_SUSPICION = 4.0  # logits of music activity that an instrument raises by itself
 _DOUBT = 0.7  # of the mask's decibels, that are spared where the instrument is only a guess
 _LEAST_WEIGHT = 0.3  # of the fit with the templates, beside Self NMF's; the two err differently
-_NMF_WEIGHT, _LOUD = 0.4, 0.15  # for an instrument, of NMF's own mask, once the music has this share of the energy
+_NMF_WEIGHT, _LOUD = 0.3, 0.15  # for an instrument, of NMF's own mask, once the music has this share of the energy
 _FREE_TEMPLATES, _UPDATES = 8, 12  # of that NMF
 _HEAD_START = 0.02  # its free templates start this much quieter, so that the given ones take what they can
 
@@ -62,13 +62,14 @@ def _with_templates(
     assert blind.music_logits is not None
     xp, templates, prior = namespace(clips.audio), choice.templates, prior if prior.takes_templates else Prior.shipped()
     mask, logits = prior.predict(clips.spectrum, clips.cell_power, clips.band_power, clips.frames, templates)
-    kept = _share(clips, mask)
-    rescued = _log_ratio(kept, _share(clips, xp.minimum(mask, blind.mask)))
-    misfits = (_misfit(templates, clips.band_power * part) for part in (1 - mask, mask))
-    odds = _RESCUE_WEIGHT * rescued + _CONTRAST_WEIGHT * (_log_ratio(*misfits) - _EVEN_CONTRAST)
-    trust, is_musical = sigmoid(odds) * as_float(matches), clip(rescued, 0.0, 1.0)
+    kept, agreed = _share(clips, mask), xp.minimum(mask, blind.mask)
+    rescued = _log_ratio(kept, _share(clips, agreed))
+    # Beside a voice, only the rescued part is like the templates.
+    rejected, *wanted = (_misfit(templates, clips.band_power * part) for part in (1 - mask, mask, (mask - agreed) ** 2))
+    odds = _RESCUE_WEIGHT * rescued + _CONTRAST_WEIGHT * (_log_ratio(rejected, xp.minimum(*wanted)) - _EVEN_CONTRAST)
+    trust, is_musical = sigmoid(odds) * as_float(matches), clip(2 * rescued, 0.0, 1.0)
     weight = _NMF_WEIGHT * is_musical * clip((1 - kept) / _LOUD, 0.0, 1.0)
-    mask = mask + weight[:, :, None] * (_semi_supervised_mask(clips, templates) - mask)
+    mask = mask + weight[:, :, None] * (xp.maximum(_semi_supervised_mask(clips, templates), agreed) - mask)
     gentle = mask ** (1 - _DOUBT * as_float(choice.is_doubtful))[:, None, None]
     mask = blind.mask + trust[:, :, None] * (gentle - blind.mask)
     logits = blind.music_logits + trust * (logits - _SUSPICION * is_musical - blind.music_logits)

@@ -34,7 +34,7 @@ class Options:
         bank: Event templates and music tracks, as a `Bank` or its path.
         reference: The song to remove, as a path or (array, sample_rate); or a list of songs. Other music stays.
         examples: Music-free samples of the sound to keep: paths, (array, sample_rate), or (start_s, end_s) of the
-            input. They take the place of a bank's classes.
+            input, which is then left as it is. They take the place of a bank's classes.
         all_music: Beside known tracks, also remove other music, even where the two overlap.
         strength: The share of the music to remove; 0 leaves the audio alone.
         prior: The network: "large", "small", or the path of weights from `bgmsep train`. False runs the plain method.
@@ -116,8 +116,8 @@ class Options:
 
     def envelope(self, sample_rate: int, strength: float) -> Envelope | None:
         """The ranges, with `strength` for those that have none of their own. None if there are no ranges."""
-        is_even = self.only is None and not self.keep
-        return None if is_even else Envelope.of(self.only, self.keep, strength, sample_rate)
+        keep = [*self.keep, *filter(is_stretch, self.examples)]  # an example is free of music
+        return None if self.only is None and not keep else Envelope.of(self.only, keep, strength, sample_rate)
 
     @property
     def files(self) -> list[Path]:

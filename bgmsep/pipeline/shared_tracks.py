@@ -57,7 +57,7 @@ def _music_of(common: Common, verdict: Verdict, seat: int, least: float) -> list
         music = channel.music(seat)
         if share is None:  # mid decides for both
             cells, allowed = pool(power(music)), 1 - verdict.spared[:, frames]
-            trusted = trusted & _explains(model, cells, trusted, least)
+            trusted = trusted & _explains(model, cells * allowed**2, trusted, least)
             # What the estimate has already left out of the common sound counts as spared.
             left_out = np.sqrt(model.mixing_power * verdict.power[:, frames] / (cells + TINY)).clip(1)
             share = spread((allowed * left_out).clip(max=1))

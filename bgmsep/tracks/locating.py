@@ -31,6 +31,7 @@ _LEAST_GAIN = 1.0  # the agreement, summed over frames, that a further piece mus
 _FEWEST_FRAMES = 3
 _MOST_PIECES, _MOST_RESCANS = 6, 3
 _REVERBERANT = 0.002  # an alignment's ripple
+_TAIL_S = 0.5  # of reverberation, after a track ends
 _SAME_SPEED = 1.5e-6
 _RESAMPLER_MARGIN = 256
 _SLACK_FRAMES = 12  # a piece may play this far beyond where its phase agrees
@@ -70,8 +71,11 @@ class Layers:
             (found, frames), length = present[clip], self.lengths[clip]
             aligned = _aligned_track(found, self.sample_rate, channels, length)
             tracks[clip, : len(aligned), :length] = aligned
-            nearest = np.rint(np.arange(self.stft.frame_count(length)) * hop_s / alignment.FRAME_S).astype(int)
-            allowed[clip, : len(nearest)] = UNPADDED.dilate(frames, _SLACK_FRAMES).take(nearest, mode="clip")
+            times_s = np.arange(self.stft.frame_count(length)) * hop_s
+            nearest = np.rint(times_s / alignment.FRAME_S).astype(int)
+            in_track_s, tail_s = found.offset_s + times_s * found.speed, _TAIL_S * (found.ripple > _REVERBERANT)
+            exists = (in_track_s > -2 * hop_s) & (in_track_s < found.track.duration_s + tail_s + 2 * hop_s)
+            allowed[clip, : len(nearest)] = UNPADDED.dilate(frames, _SLACK_FRAMES).take(nearest, mode="clip") & exists
 
         map_on_cores(fill, list(present))
         return tracks, allowed

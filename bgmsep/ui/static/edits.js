@@ -51,7 +51,8 @@ export class Edits extends EventTarget {
 
   /** The share of music to remove from each `time` on. A later span covers an earlier one. */
   get steps() {
-    const spans = this.now.spans.filter(({ kind }) => kind !== "example");
+    const examples = this.now.spans.filter(({ kind }) => kind === "example").map((span) => ({ ...span, percent: 0 }));
+    const spans = [...this.now.spans.filter(({ kind }) => kind !== "example"), ...examples];
     return [0, ...spans.flatMap(({ start, end }) => [start, end])].sort((a, b) => a - b).map((time) => (
       { time, strength: (spans.findLast(({ start, end }) => start <= time && time < end)?.percent ?? this.rest) / 100 }
     ));
