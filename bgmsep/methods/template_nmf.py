@@ -15,8 +15,9 @@ from bgmsep.models.prior import NetworkOutput, Prior
 GUIDED = self_nmf.GUIDED._replace(event_templates=2)  # these take what the templates lack, so wrong ones cost little
 PLAIN = Recipe(event_templates=0, music_templates=12, apart=15, together=8)
 
-_EVEN_CONTRAST, _CONTRAST_WEIGHT, _RESCUE_WEIGHT = 0.8, 5.0, 10.0
-_SUSPICION = 4.0  # logits of music activity that an instrument raises by itself
+_EVEN_CONTRAST, _CONTRAST_WEIGHT, _RESCUE_WEIGHT = 0.8, 5.0, 7.0
+_RESCUED = 0.65  # an event is music if the templates keep e^this times what the blind mask would of it
+_SUSPICION = 4.5  # logits of music activity that an instrument raises by itself; half counts if music seems loud
 _DOUBT = 0.7  # of the mask's decibels, that are spared where the instrument is only a guess
 _LEAST_WEIGHT = 0.3  # of the fit with the templates, beside Self NMF's; the two err differently
 _NMF_WEIGHT, _LOUD = 0.3, 0.15  # for an instrument, of NMF's own mask, once the music has this share of the energy
@@ -63,16 +64,17 @@ def _with_templates(
     xp, templates, prior = namespace(clips.audio), choice.templates, prior if prior.takes_templates else Prior.shipped()
     mask, logits = prior.predict(clips.spectrum, clips.cell_power, clips.band_power, clips.frames, templates)
     kept, agreed = _share(clips, mask), xp.minimum(mask, blind.mask)
-    rescued = _log_ratio(kept, _share(clips, agreed))
+    is_musical = clip(_log_ratio(kept, _share(clips, agreed)) / _RESCUED, 0.0, 1.0)
     # Beside a voice, only the rescued part is like the templates.
     rejected, *wanted = (_misfit(templates, clips.band_power * part) for part in (1 - mask, mask, (mask - agreed) ** 2))
-    odds = _RESCUE_WEIGHT * rescued + _CONTRAST_WEIGHT * (_log_ratio(rejected, xp.minimum(*wanted)) - _EVEN_CONTRAST)
-    trust, is_musical = sigmoid(odds) * as_float(matches), clip(2 * rescued, 0.0, 1.0)
-    weight = _NMF_WEIGHT * is_musical * clip((1 - kept) / _LOUD, 0.0, 1.0)
+    odds = _RESCUE_WEIGHT * is_musical + _CONTRAST_WEIGHT * (_log_ratio(rejected, xp.minimum(*wanted)) - _EVEN_CONTRAST)
+    trust = sigmoid(odds) * as_float(matches)
+    loudness = clip((1 - kept) / _LOUD, 0.0, 1.0)
+    weight, suspicion = _NMF_WEIGHT * is_musical * loudness, _SUSPICION * is_musical * (1 - loudness / 2)
     mask = mask + weight[:, :, None] * (xp.maximum(_semi_supervised_mask(clips, templates), agreed) - mask)
     gentle = mask ** (1 - _DOUBT * as_float(choice.is_doubtful))[:, None, None]
     mask = blind.mask + trust[:, :, None] * (gentle - blind.mask)
-    logits = blind.music_logits + trust * (logits - _SUSPICION * is_musical - blind.music_logits)
+    logits = blind.music_logits + trust * (logits - suspicion - blind.music_logits)
     return from_network(clips, NetworkOutput(mask, logits)).within(blind.music_active), trust
 
 

@@ -34,6 +34,7 @@ def input_planes(
     *,
     templates: Array | None = None,
     count: int = PLANES,
+    recentre: bool = False,
 ) -> Array:
     """The first `count` planes, as (clips, frames, BANDS, count). None of them changes with gain.
 
@@ -44,6 +45,8 @@ def input_planes(
         frames: Each clip's valid frames, in a padded batch.
         templates: (clips, BANDS, n) spectra of a sound to keep. Without them, the example planes are zero.
         count: How many planes the network takes.
+        recentre: Take the clip's own balance as the stereo centre. Training never pans a whole mixture, and the
+            network would miss the music in a recording with one dead or inverted channel.
     """
     xp = namespace(spectrum)
     mean_power = frames.overall_mean(band_power) + TINY
@@ -52,7 +55,8 @@ def input_planes(
     planes = [level + 1, 2 * (level - frames.mean(level)), *_phase_planes(spectrum, cell_power, floored)]
     empty = zeros(level.mT.shape, level).mT
     if count > len(planes):
-        planes += _stereo_planes(spectrum, band_power, floored) if spectrum.shape[1] == 2 else [empty] * STEREO_PLANES
+        is_stereo = spectrum.shape[1] == 2
+        planes += _stereo_planes(spectrum, band_power, floored, recentre) if is_stereo else [empty] * STEREO_PLANES
     if count > len(planes):
         planes += [empty] * EXAMPLE_PLANES if templates is None else _example_planes(band_power, templates, frames)
     return xp.stack([plane.mT for plane in planes], axis=-1)
@@ -89,7 +93,7 @@ def _phase_step(start: Array, end: Array) -> Array:
     return end * namespace(start).conj(start)
 
 
-def _stereo_planes(spectrum: Array, band_power: Array, floored: Array) -> list[Array]:
+def _stereo_planes(spectrum: Array, band_power: Array, floored: Array, recentre: bool) -> list[Array]:
     """The log share of each cell's power that lies off the centre, and off its band's dominant direction.
 
     A cell's 2×2 covariance is set by its power P and its Stokes vector s = (|L|² − |R|², 2 Re LR*, 2 Im LR*) / P.
@@ -100,11 +104,16 @@ def _stereo_planes(spectrum: Array, band_power: Array, floored: Array) -> list[A
     left, right = spectrum[:, 0, ...], spectrum[:, 1, ...]
     cross = 2 * bands.pool(_phase_step(right, left))
     stokes = [2 * bands.pool(power(left)) - band_power, xp.real(cross), xp.imag(cross)]
-    scale = xp.max(floored, axis=-1, keepdims=True)  # keeps the squares below within float32
-    totals = [xp.sum(part, axis=-1, keepdims=True) / scale for part in stokes]
+    centre = _along_their_sum(stokes[:2], floored, (-2, -1)) if recentre else stokes[1]
+    return [_log_share(band_power, along, floored) for along in (centre, _along_their_sum(stokes, floored, (-1,)))]
+
+
+def _along_their_sum(stokes: list[Array], floored: Array, axes: tuple[int, ...]) -> Array:
+    xp = namespace(floored)
+    scale = xp.max(floored, axis=axes, keepdims=True)  # keeps the squares below within float32
+    totals = [xp.sum(part, axis=axes, keepdims=True) / scale for part in stokes]
     length = xp.sqrt(sum(total * total for total in totals)) + TINY
-    dominant = sum(part * (total / length) for part, total in zip(stokes, totals, strict=True))
-    return [_log_share(band_power, along, floored) for along in (stokes[1], dominant)]
+    return sum(part * (total / length) for part, total in zip(stokes, totals, strict=True))
 
 
 @fused

@@ -124,7 +124,7 @@ class Prior:
         Unless it `needs_mask`, it stops half-way, and the mask is all ones.
         """
         xp, count = namespace(spectrum), self.architecture.planes
-        planes = input_planes(spectrum, cell_power, band_power, frames, templates=templates, count=count)
+        planes = input_planes(spectrum, cell_power, band_power, frames, templates=templates, count=count, recentre=True)
         encoded = self._encode(planes, frames)
         activity = (self.calibration or Calibration()).on_common_scale(encoded.activity)
         music_logits = xp.reshape(xp.stack([activity] * 2, axis=-1), (activity.shape[0], -1))[:, : planes.shape[1]]

@@ -1,6 +1,7 @@
 """Examples of the sound to keep, and banks that hold instruments."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import bgmsep
 from bgmsep import Bank, InputError, Separator, sdr, separate, separate_many
 from bgmsep.dsp.bands import BANDS
 from bgmsep.dsp.templates import transposed
+from bgmsep.media import read_mono
 from bgmsep.models.prior import Prior
 from bgmsep.models.unet import Architecture
 from bgmsep.synthetic import scene
@@ -48,21 +50,32 @@ def test_an_example_keeps_an_instrument_that_blind_cleaning_removes(gig):
     assert shown.findings.methods == ("template-nmf",)
 
 
+def test_an_instrument_is_kept_beside_a_voice():
+    voice = read_mono(Path(__file__).with_name("data") / "voice.ogg", RATE)[: 5 * RATE]
+    lesson = np.concatenate([voice * (tune(0).std() / voice.std()), tune(0, 5)])
+    assert sdr(separate(lesson, RATE).foreground, lesson) < 6
+    assert sdr(separate(lesson, RATE, examples=(tune(1), RATE)).foreground, lesson) > 20
+
+
 def test_a_wrong_example_costs_little(mixture, event):
     blind, wrong = (separate(mixture, RATE, **told).foreground for told in ({}, {"examples": (tune(1), RATE)}))
     assert sdr(wrong, event) > sdr(blind, event) - 0.5
 
 
-def test_a_file_an_array_and_a_stretch_are_the_same_example(gig, tmp_path):
+def test_a_file_an_array_and_a_stretch_are_the_same_example_and_the_stretch_is_kept(gig, tmp_path):
     example = tune(1, 2)
     audio = np.concatenate([example, gig[0]])
     soundfile.write(tmp_path / "example.wav", np.stack([example, example], axis=1), RATE, "FLOAT")
     soundfile.write(tmp_path / "gig.wav", audio, RATE, "FLOAT")
-    expected = separate(audio, RATE, examples=[(example, RATE)]).foreground
-    for examples in (tmp_path / "example.wav", [(0, 2)], (0, 2)):
-        np.testing.assert_allclose(separate(audio, RATE, examples=examples).foreground, expected, atol=1e-5)
-    for given in ("example.wav", "0:00-0:02"):
-        assert run("clean", "gig.wav", "--example", given, "--overwrite", cwd=tmp_path).returncode == 0
+    expected = separate(audio, RATE, examples=[(example, RATE)], keep=[(0, 2)]).foreground
+    for told in (
+        {"examples": tmp_path / "example.wav", "keep": [(0, 2)]},
+        {"examples": [(0, 2)]},
+        {"examples": (0, 2)},
+    ):
+        np.testing.assert_allclose(separate(audio, RATE, **told).foreground, expected, atol=1e-5)
+    for given in (("example.wav", "--keep", "0-2"), ("0:00-0:02",)):
+        assert run("clean", "gig.wav", "--example", *given, "--overwrite", cwd=tmp_path).returncode == 0
         np.testing.assert_allclose(soundfile.read(tmp_path / "gig.clean.wav")[0], expected, atol=1e-5)
 
 
