@@ -19,6 +19,7 @@ _EVEN_CONTRAST, _CONTRAST_WEIGHT, _RESCUE_WEIGHT = 0.8, 5.0, 7.0
 _RESCUED = 0.65  # an event is music if the templates keep e^this times what the blind mask would of it
 _SUSPICION = 4.5  # logits of music activity that an instrument raises by itself; half counts if music seems loud
 _DOUBT = 0.7  # of the mask's decibels, that are spared where the instrument is only a guess
+_BLIND_WEIGHT = 0.4  # the least, for an event that is not music
 _LEAST_WEIGHT = 0.3  # of the fit with the templates, beside Self NMF's; the two err differently
 _NMF_WEIGHT, _LOUD = 0.3, 0.15  # for an instrument, of NMF's own mask, once the music has this share of the energy
 _FREE_TEMPLATES, _UPDATES = 8, 12  # of that NMF
@@ -73,7 +74,7 @@ def _with_templates(
     weight, suspicion = _NMF_WEIGHT * is_musical * loudness, _SUSPICION * is_musical * (1 - loudness / 2)
     mask = mask + weight[:, :, None] * (xp.maximum(_semi_supervised_mask(clips, templates), agreed) - mask)
     gentle = mask ** (1 - _DOUBT * as_float(choice.is_doubtful))[:, None, None]
-    mask = blind.mask + trust[:, :, None] * (gentle - blind.mask)
+    mask = blind.mask + (trust * (1 - _BLIND_WEIGHT * (1 - is_musical)))[:, :, None] * (gentle - blind.mask)
     logits = blind.music_logits + trust * (logits - suspicion - blind.music_logits)
     return from_network(clips, NetworkOutput(mask, logits)).within(blind.music_active), trust
 
