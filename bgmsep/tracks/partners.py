@@ -12,7 +12,7 @@ from bgmsep.bank.lookup import look_up
 from bgmsep.bank.tracks import Candidate, Track, Tracks
 from bgmsep.errors import InputError
 from bgmsep.tracks import alignment
-from bgmsep.tracks.alignment import SHARP, Aligner, Alignment
+from bgmsep.tracks.alignment import Aligner, Alignment
 from bgmsep.tracks.cells import analyse
 from bgmsep.tracks.survey import Clip, Surveys
 from bgmsep.tracks.witnesses import Witness, agreeing_frames, compare
@@ -23,6 +23,7 @@ _MOST_CANDIDATES, _MOST_MISSES = 24, 4
 _MOST_HITS = 60_000
 _FEWEST_VOTES = 5
 _AGREEING = 0.1  # in phase, over half a second; the same notes in another recording reach about 0.06
+_SHARP = 20.0  # above a bank's bar: among thousands of clips, the same notes in another recording reach 14
 _GAP_FRAMES = 1000  # between files in the index, so that votes never mix two
 
 
@@ -115,13 +116,13 @@ def _confirm(surveys: Surveys, stretch: Stretch, proposed: Iterable[Link]) -> li
 def _align(aligner: Aligner, other: Tracks, link: Link, inside: np.ndarray) -> tuple[Alignment | None, np.ndarray]:
     """The exact alignment, if the proposal is right, and the frames in which the two agree."""
     candidate = Candidate(other.tracks[0], link.offset_s, link.speed, 0)
-    if (found := aligner.check_unchanged(other, candidate)) and found.sharpness >= SHARP:
+    if (found := aligner.check_unchanged(other, candidate)) and found.sharpness >= _SHARP:
         frames = agreeing_frames(found.agreement, inside, _AGREEING)
         if frames.sum() > 0.8 * inside.sum():  # or else they may drift apart
             return found, frames
     found = aligner.check(other, candidate)
     frames = agreeing_frames(found.agreement, inside, _AGREEING)
-    is_right = found.sharpness >= SHARP and frames.sum() * alignment.FRAME_S >= SHORTEST_S
+    is_right = found.sharpness >= _SHARP and frames.sum() * alignment.FRAME_S >= SHORTEST_S
     return aligner.refine(found, frames) if is_right else None, frames
 
 
