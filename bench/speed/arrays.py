@@ -16,7 +16,7 @@ from bench.speed.timing import median, once, row
 SIZES = ((1, 16_000, 1), (60, 48_000, 2), (10, 96_000, 6), (3600, 16_000, 1))
 CLIPS, TAPS = 12, 128
 
-separate = partial(bgmsep.separate, device="cpu")
+separate = partial(bgmsep.separate, prior="small", device="cpu")
 
 
 def rows(folder):
@@ -70,7 +70,7 @@ def sizes():
         yield row("`separate`", named(*size), median(partial(separate, audio, rate)), peers)
     clips = [sound(1 + number % 14, 22_050, first=number) for number in range(200)]
     peers = noise_peers(lambda **options: [noisereduce.reduce_noise(clip, 22_050, **options) for clip in clips])
-    ours = median(partial(bgmsep.separate_many, clips, 22_050, device="cpu"))
+    ours = median(partial(bgmsep.separate_many, clips, 22_050, prior="small", device="cpu"))
     yield row("`separate_many`", "200 clips of 1 to 14 s, 22.05 kHz", ours, peers)
 
 

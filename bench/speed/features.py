@@ -15,7 +15,7 @@ from bench.mixtures import RATE, field_clips, loud_clips
 from bench.shared_tracks import make_clips
 from bench.speed.arrays import padasip_nlms, separate
 from bench.speed.inputs import corpus, named, sound, write_wav
-from bench.speed.timing import BGMSEP, PEER, command, median, row
+from bench.speed.timing import BGMSEP, PEER, SMALL_ON_CPU, command, median, row
 from bgmsep.models.registry import SHIPPED
 
 CLIPS, BLOCK = 6, 1024
@@ -48,7 +48,10 @@ def told(data):
     theirs = median(lambda clip, templates: recipes.template_nmf(clip.mixture, templates), clips)
     yield row("`separate`, with a new example", named(10), ours, {"The paper's recipe, given templates": theirs})
 
-    clips = [(clip, bgmsep.Separator(reference=clip.track, device="cpu")) for clip in field_clips(data, "room", CLIPS)]
+    clips = [
+        (clip, bgmsep.Separator(reference=clip.track, prior="small", device="cpu"))
+        for clip in field_clips(data, "room", CLIPS)
+    ]
     ours = median(lambda clip, separator: bgmsep.separate(clip.mixture, RATE, separator), clips)
     theirs = median(lambda clip, _: padasip_nlms(clip.mixture - clip.event, clip.mixture), clips[:1])
     yield row("`separate`, a song in a room", named(10), ours, {"padasip's NLMS, 128 taps": theirs})
@@ -58,7 +61,7 @@ def live():
     audio, rate = sound(30, 48_000, 2), 48_000
 
     def stream():
-        cleaner = bgmsep.Stream(rate, channels=2, latency_s=1.0, device="cpu")
+        cleaner = bgmsep.Stream(rate, channels=2, latency_s=1.0, prior="small", device="cpu")
         return [cleaner.process(audio[:, at : at + BLOCK]) for at in range(0, audio.shape[1], BLOCK)], cleaner.flush()
 
     def each_second():
@@ -71,14 +74,15 @@ def live():
 def commands(folder):
     size = 600, 48_000, 2
     source, given = write_wav(folder / "in.wav", *size), f"WAV, {named(*size)}"
-    clean = BGMSEP, "clean", source, "--overwrite", "--device", "cpu"
+    clean = BGMSEP, "clean", source, "--overwrite", *SMALL_ON_CPU
     yield row("`clean --only`, 30 s", given, command(*clean, "--only", "70-100"), {"*The whole file*": command(*clean)})
-    piped = f"cat {shlex.quote(str(source))} | {shlex.quote(BGMSEP)} clean - -o - --device cpu > {folder / 'piped.wav'}"
+    middle = shlex.join([BGMSEP, "clean", "-", "-o", "-", *SMALL_ON_CPU])
+    piped = f"cat {shlex.quote(str(source))} | {middle} > {shlex.quote(str(folder / 'piped.wav'))}"
     ours, theirs = command("sh", "-c", piped), command(*PEER, "to_wav", source, folder / "out")
     assert soundfile.info(folder / "piped.wav").frames == soundfile.info(source).frames
     yield row("`clean - -o -`", given, ours, {"noisereduce, on the file": theirs})
 
     make_clips(folder / "clips", count=100, songs=10)
-    clean = BGMSEP, "clean", folder / "clips", "--device", "cpu", "-o"
+    clean = BGMSEP, "clean", folder / "clips", *SMALL_ON_CPU, "-o"
     ours, blind = command(*clean, folder / "learned", "--learn-tracks"), command(*clean, folder / "blind")
     yield row("`clean --learn-tracks`", f"100 × FLAC, {named(10)}", ours, {"*A blind job*": blind})

@@ -1,7 +1,7 @@
 """Whole commands on folders, on every core."""
 
 from bench.speed.inputs import blocks, fill, named, write_video, write_wav
-from bench.speed.timing import BGMSEP, PEER, command, row
+from bench.speed.timing import BGMSEP, PEER, SMALL_ON_CPU, command, row
 
 
 def rows(folder):
@@ -20,7 +20,7 @@ def rows(folder):
             fill(folder / f"in{count}", count, suffix, write),
             f"{count:,} × {suffix[1:].upper()}, {named(*size)}",
         )
-        clean = BGMSEP, "clean", files, "--format", "wav", "--device", "cpu", "-o", folder / f"out{count}"
+        clean = BGMSEP, "clean", files, "--format", "wav", *SMALL_ON_CPU, "-o", folder / f"out{count}"
         ours, theirs = command(*clean), command(*PEER, "to_wav", files, folder / "peer", OMP_NUM_THREADS="1")
         yield row("`clean` a folder, to WAV", given, ours, {"noisereduce, on a pool": theirs})
         if count > 1:
@@ -31,4 +31,4 @@ def rows(folder):
             }
             yield row("The same again, with nothing to do", given, command(*clean), {"*The first run*": ours})
             yield row("The same again, with `--report`", given, command(*clean, "--report"), {"*The first run*": ours})
-            yield row("`detect` in a folder", given, command(BGMSEP, "detect", files, "--device", "cpu"), theirs)
+            yield row("`detect` in a folder", given, command(BGMSEP, "detect", files, *SMALL_ON_CPU), theirs)

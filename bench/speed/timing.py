@@ -11,6 +11,7 @@ from typing import NamedTuple
 HEADER = "| Feature | Input | Ours | Peer or *baseline* | Its time | Ratio |\n|---|---|---|---|---|---|"
 BGMSEP, AVEL = (str(Path(sys.executable).with_name(name)) for name in ("bgmsep", "avel"))
 PEER = (sys.executable, Path(__file__).with_name("peer_scripts.py"))
+SMALL_ON_CPU = "--prior", "small", "--device", "cpu"
 
 
 class Timing(NamedTuple):
