@@ -24,7 +24,7 @@ from bgmsep.support.files import PathLike, atomic, check_kind, digest
 
 FORMAT_VERSION = 2
 _PARTNER_WEIGHT = 0.6
-_FAINT, _LOUD = 0.005, 0.04  # the music's share of the energy at which that weight starts to rise, and is whole
+_FAINT, _LOUD = 0.05, 0.25  # the music's share of the energy at which that weight starts to rise, and is whole
 
 
 class NetworkOutput(NamedTuple):

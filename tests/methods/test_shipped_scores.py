@@ -20,11 +20,11 @@ def recording(name):
 @pytest.mark.parametrize(
     ("prior", "event", "music", "event_above_db", "gain_db"),
     [
-        ("large", "voice", ["tune"], 0, 0),
-        ("large", "voice", ["tune"], 15, 0),
-        ("large", "steam", ["tune", "singer"], 0, 0),
-        ("small", "voice", ["tune"], 0, 0),
-        ("small", "steam", ["tune", "singer"], 0, 0),
+        ("large", "voice", ["tune"], 0, 7.09),
+        ("large", "voice", ["tune"], 15, 3.25),
+        ("large", "steam", ["tune", "singer"], 0, 8.84),
+        ("small", "voice", ["tune"], 0, 7.75),
+        ("small", "steam", ["tune", "singer"], 0, 7.60),
     ],
 )
 def test_the_network_gains_what_it_did(prior, event, music, event_above_db, gain_db):
