@@ -25,6 +25,7 @@ class Choice(NamedTuple):
     templates: Array  # (clips, BANDS, n), each summing to 1
     matches: Array  # (clips,) bool: they were asked for, or seem to be of this clip's event
     is_doubtful: Array  # (clips,) bool: they are of an instrument that nobody named
+    is_ordinary: Array  # (clips,) bool: they are of a bank's class that is not known to be music
     findings: Deferred
 
 
@@ -41,10 +42,10 @@ def has_templates(clips: Clips, guide: Guide) -> bool:
 
 def choose_templates(clips: Clips, guide: Guide, prediction: MaskEstimate) -> Choice:
     xp = namespace(clips.audio)
-    is_doubtful = xp.zeros_like(clips.classes) > 0
+    is_doubtful = is_instrument = xp.zeros_like(clips.classes) > 0
     if clips.example is not None:
         findings = Deferred((), lambda: [Findings()] * len(clips))
-        return Choice(_audible(clips.example.mT, clips).mT, ~is_doubtful, is_doubtful, findings)
+        return Choice(_audible(clips.example.mT, clips).mT, ~is_doubtful, is_doubtful, is_doubtful, findings)
     bank = guide.template_bank
     if not bank.labels:
         raise BankError("the bank has no event templates; add some with `bgmsep bank add --events`, or leave it out")
@@ -63,7 +64,7 @@ def choose_templates(clips: Clips, guide: Guide, prediction: MaskEstimate) -> Ch
             )
     names = np.array(bank.labels, object)
     findings = Deferred((chosen.places,), lambda host: [Findings(labels=tuple(row)) for row in names[as_index(host)]])
-    return Choice(chosen.templates.mT, chosen.matches, is_doubtful, findings)
+    return Choice(chosen.templates.mT, chosen.matches, is_doubtful, ~is_instrument, findings)
 
 
 def closeness(templates: Array, band_power: Array) -> Array:

@@ -17,6 +17,7 @@ PLAIN = Recipe(event_templates=0, music_templates=12, apart=15, together=8)
 
 _EVEN_CONTRAST, _CONTRAST_WEIGHT, _RESCUE_WEIGHT = 0.8, 5.0, 7.0
 _RESCUED = 0.65  # an event is music if the templates keep e^this times what the blind mask would of it
+_ORDINARY = 1.3  # a bank's other classes must rescue this much more, as speech's templates also fit a singer
 _SUSPICION = 4.5  # logits of music activity that an instrument raises by itself; half counts if music seems loud
 _DOUBT = 0.7  # of the mask's decibels, that are spared where the instrument is only a guess
 _BLIND_WEIGHT = 0.4  # the least, for an event that is not music
@@ -65,7 +66,8 @@ def _with_templates(
     xp, templates, prior = namespace(clips.audio), choice.templates, prior if prior.takes_templates else Prior.shipped()
     mask, logits = prior.predict(clips.spectrum, clips.cell_power, clips.band_power, clips.frames, templates)
     kept, agreed = _share(clips, mask), xp.minimum(mask, blind.mask)
-    is_musical = clip(_log_ratio(kept, _share(clips, agreed)) / _RESCUED, 0.0, 1.0)
+    rescued = _log_ratio(kept, _share(clips, agreed)) - _ORDINARY * as_float(choice.is_ordinary)[:, None]
+    is_musical = clip(rescued / _RESCUED, 0.0, 1.0)
     # Beside a voice, only the rescued part is like the templates.
     rejected, *wanted = (_misfit(templates, clips.band_power * part) for part in (1 - mask, mask, (mask - agreed) ** 2))
     odds = _RESCUE_WEIGHT * is_musical + _CONTRAST_WEIGHT * (_log_ratio(rejected, xp.minimum(*wanted)) - _EVEN_CONTRAST)
