@@ -82,7 +82,7 @@ def test_a_new_version_prior_or_bank_redoes_everything(root, what):
     Bank.starter().save(root / "my.bank")
     clean(root, "--bank", "my.bank")
     if what == "bank":
-        Bank.load(root / "my.bank").add(events={"new": root / "clips/a.wav"})
+        Bank.load(root / "my.bank").add(events={"new": root / "clips/sub/B.FLAC"})
     else:
         manifest = root / "out" / Manifest.NAME
         manifest.write_text(manifest.read_text().replace(f'"{what}": "', f'"{what}": "old'))

@@ -21,6 +21,7 @@ def firefox():
 
 
 def test_from_choosing_a_video_to_an_export_that_equals_the_command(firefox, folder):
+    from selenium.common import StaleElementReferenceException
     from selenium.webdriver import ActionChains
     from selenium.webdriver.support.wait import WebDriverWait
 
@@ -33,7 +34,14 @@ def test_from_choosing_a_video_to_an_export_that_equals_the_command(firefox, fol
         find("#survey[aria-busy=false]")
         WebDriverWait(firefox, 60).until(lambda _: find("#video").get_property("videoWidth") == 64)
         ActionChains(firefox).drag_and_drop_by_offset(find("#timeline"), 400, 0).send_keys("k").perform()
-        ActionChains(firefox).double_click(find(".music")).perform()
+
+        def mark_the_music(_):
+            """A new span starts a new survey, and the music's bars are away while that runs."""
+            find("#survey[aria-busy=false]")
+            ActionChains(firefox).double_click(find(".music")).perform()
+            return len(firefox.find_elements("css selector", "#spans li")) == 2
+
+        WebDriverWait(firefox, 60, 1, [StaleElementReferenceException]).until(mark_the_music)
         command = find("#command[aria-busy=false]").text
         assert [word for word in command.split() if word.startswith("--")] == ["--only", "--keep"]
         firefox.refresh()
